@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from gpu_cmsearch.errors import InputError
 
 Item = TypeVar("Item")
@@ -40,3 +43,11 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def split(costs: ArrayLike, budget: float) -> list[slice]:
+    """Cut a list of positive costs into runs that pass `budget` by at most their last member."""
+    costs = np.asarray(costs, np.float64)
+    run = (np.cumsum(costs) - costs) // budget
+    edges = [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(costs)]
+    return list(map(slice, edges[:-1], edges[1:]))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gpu_cmsearch.hits import Hits, Kind
 from gpu_cmsearch.io.checkpoint import Checkpoint
@@ -79,14 +79,6 @@ def as_hits(kind: Kind, names: Sequence[str], rows: NDArray, searched: NDArray) 
     """Make `Hits` of `HIT` rows that index into `names`."""
     query, target, value, ranges = (rows[field].copy() for field in HIT.names or ())
     return Hits.from_codes(kind, names, query, target, value, searched=searched, ranges=ranges)
-
-
-def split(costs: ArrayLike, budget: float) -> list[slice]:
-    """Cut a list of positive costs into runs that pass `budget` by at most their last member."""
-    costs = np.asarray(costs, np.float64)
-    run = (np.cumsum(costs) - costs) // budget
-    edges = [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(costs)]
-    return list(map(slice, edges[:-1], edges[1:]))
 
 
 def unordered(pairs: NDArray) -> NDArray[np.int32]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.similarity.blocks import Runner, split, unordered
+from gpu_cmsearch.similarity.blocks import Runner, unordered
+from gpu_cmsearch.threads import split
 from gpu_cmsearch.similarity.shapes import LANES, describe, interleave, scan
 from gpu_cmsearch.similarity.superposition import estimate_tmscore
 from gpu_cmsearch.threads import thread_map

@@ -12,7 +12,8 @@ from gpu_cmsearch.errors import InputError, LimitError
 from gpu_cmsearch.hits import Hits, Kind
 from gpu_cmsearch.limits import MAX_SEQUENCE_LENGTH
 from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits, split
+from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits
+from gpu_cmsearch.threads import split
 from gpu_cmsearch.threads import Mapper, thread_map
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from gpu_cmsearch.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
 from gpu_cmsearch.errors import InputError, LimitError
 from gpu_cmsearch.hits import Hits, Kind
 from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits, process_map, split, unordered
+from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits, process_map, unordered
+from gpu_cmsearch.threads import split
 from gpu_cmsearch.similarity.tmalign import Pairs, align_pairs
 from gpu_cmsearch.threads import Mapper
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.similarity.blocks import split
+from gpu_cmsearch.threads import split
 from gpu_cmsearch.similarity.sequence import compare_sequences
 from gpu_cmsearch.similarity.structure import compare_structures
 from tests.support.proteins import make_families, sequences

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends.cpu.lanes import (
+from gpu_cmsearch.runtime.lanes import (
     at_least,
     first_lane,
     load,

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.backends.base import Top
 from gpu_cmsearch.backends.cpu import steps
-from gpu_cmsearch.backends.cpu.lanes import lane_count, new_panel
+from gpu_cmsearch.runtime.lanes import lane_count, new_panel
 from gpu_cmsearch.backends.cpu.results import select_top, write_rows
 from gpu_cmsearch.backends.program import Product, Program, Substitution, Term
 from gpu_cmsearch.threads import thread_map

@@ -9,14 +9,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends.cpu.lanes import (
+from gpu_cmsearch.runtime.lanes import (
     add,
     differs,
     flush,
     load,
     multiply_add,
     store,
-    zeros,
+    filled,
 )
 from gpu_cmsearch.jit import kernel
 
@@ -43,7 +43,7 @@ def _gather(matrix: Csr, row: Row, panel: NDArray) -> NDArray:
     """Return `matrix[row] @ panel`, as two running sums so that the additions overlap."""
     starts, columns, values = matrix
     one = np.uint64(1)
-    even = odd = zeros(panel)
+    even = odd = filled(panel, 0)
     at, end = np.uint64(starts[row]), np.uint64(starts[row + one])
     while at + one < end:
         even = multiply_add(values[at], load(panel, columns[at]), even)
@@ -56,7 +56,7 @@ def _gather(matrix: Csr, row: Row, panel: NDArray) -> NDArray:
 
 @njit(inline="always")
 def _put(panel: NDArray, live: NDArray, row: Row, value: NDArray) -> bool:
-    alive = differs(value, zeros(panel)) != 0
+    alive = differs(value, filled(panel, 0)) != 0
     if alive or live[row]:
         store(panel, row, value)
         live[row] = alive
@@ -68,7 +68,7 @@ def clear(panel: NDArray, live: NDArray) -> None:
     """Set a panel to zero."""
     for row in range(len(panel)):
         if live[row]:
-            store(panel, row, zeros(panel))
+            store(panel, row, filled(panel, 0))
             live[row] = False
 
 
@@ -89,7 +89,7 @@ def product(
     spread_at, spread_weight = spreads
     panel, reached = work[source:], live[source:]
     for row in range(np.uint64(len(matrix[0]) - 1)):
-        total = zeros(work)
+        total = filled(work, 0)
         touched = _reaches(matrix, row, reached)
         if touched:
             total = multiply_add(scale, _gather(matrix, row, panel), total)

@@ -1,0 +1,1 @@
+"""What the algorithms run on: SIMD lanes, and arrays on either kind of device."""

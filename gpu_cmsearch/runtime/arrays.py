@@ -1,0 +1,71 @@
+"""Arrays on either kind of device.
+
+Logic that runs on both back ends takes its array module from its arguments, by `namespace`. What
+cannot be said in array operations is a primitive, with twins `cpu.py` and `cuda.py` in a package.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array, or a CuPy array."""
+
+Value = TypeVar("Value")
+
+
+def namespace(array: Array) -> Any:
+    """Return the module that an array belongs to: NumPy or CuPy."""
+    return np if isinstance(array, np.ndarray | np.generic) else sys.modules["cupy"]
+
+
+def primitives(package: str, array: Array) -> Any:
+    """Return the one of a package's modules `cpu` and `cuda` that works on an array."""
+    return import_module(f"{package}.{'cpu' if namespace(array) is np else 'cuda'}")
+
+
+def to_device(value: Value, xp: ModuleType) -> Value:
+    """Return an array, or tuples and dataclasses of them, with every array on `xp`'s device."""
+    return to_host(value) if xp is np else _mapped(value, xp.asarray)
+
+
+def to_host(value: Value) -> Value:
+    """Return an array, or tuples and dataclasses of them, with NumPy arrays throughout."""
+    return _mapped(value, lambda array: array if namespace(array) is np else array.get())
+
+
+def _mapped(value: Any, move: Callable[[Array], Array]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_mapped(item, move) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        moved = {field.name: _mapped(getattr(value, field.name), move) for field in fields(value)}
+        return replace(value, **moved)
+    return move(value) if getattr(value, "ndim", 0) else value
+
+
+def offsets(counts: Array) -> Array:
+    """Return where each of some consecutive runs starts, and where the last one ends."""
+    xp = namespace(counts)
+    return xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts, dtype=np.int64)])
+
+
+def run_of_each(starts: Array) -> Array:
+    """Return the run that each item is in, given `offsets` of the runs."""
+    xp = namespace(starts)
+    if xp is np:
+        return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+    items = xp.arange(int(starts[-1]), dtype=starts.dtype)
+    return (xp.searchsorted(starts, items, "right") - 1).astype(np.int32)
+
+
+def expand(starts: Array, picked: Array) -> tuple[Array, Array]:
+    """List the items of the `picked` runs: the place in `picked` of each, and its own number."""
+    first = starts[picked]
+    new = offsets(starts[picked + 1] - first)
+    place = run_of_each(new)
+    return place, namespace(starts).arange(len(place)) + (first - new[:-1])[place]

@@ -1,0 +1,234 @@
+"""SIMD values in Numba code.
+
+LLVM does not keep a short inner loop's accumulators in registers by itself, nor find saturating
+arithmetic, so a row of an array is given a vector type of its own. The operations here are LLVM's
+portable ones, which it lowers to AVX-512, AVX2 or NEON and splits over whatever registers there are.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, extending, types
+from numba.core import cgutils
+from numba.extending import models, register_model
+from numpy.typing import DTypeLike, NDArray
+
+ROW_BYTES = 128  # Of floats. Wider rows spill the cache; narrower ones spend their time on the loop.
+_ALIGNMENT = 64
+_INDEX = ir.IntType(32)
+
+# Numba's own annotations keep the typing context, which callers do not pass.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+
+Lowering = tuple[Any, Callable[..., Any]]
+
+
+@cache
+def register_bytes() -> int:
+    """Return the width of an integer vector on the processor that Numba compiles for."""
+    features = config.CPU_FEATURES  # type: ignore[attr-defined]
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
+
+
+def lane_count(dtype: DTypeLike) -> int:
+    """Return the length of a row: one register of integers, or `ROW_BYTES` of floats."""
+    dtype = np.dtype(dtype)
+    return (ROW_BYTES if dtype.kind == "f" else register_bytes()) // dtype.itemsize
+
+
+def new_panel(rows: int, dtype: DTypeLike) -> NDArray:
+    """Return (rows, lanes) zeros that start on a cache line, so that no row straddles two."""
+    lanes = lane_count(dtype)
+    size = rows * lanes * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(rows, lanes)
+
+
+class Lanes(types.Type):
+    """The Numba type of a row."""
+
+    def __init__(self, dtype: types.Float | types.Integer) -> None:
+        self.dtype, self.count = dtype, lane_count(dtype.name)
+        self.floating = isinstance(dtype, types.Float)
+        super().__init__(name=f"Lanes({dtype}, {self.count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _row_pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
+    """Point at a row of the first argument, taken as a list of `vector`s."""
+    panel, row = signature.args[:2]
+    data = context.make_array(panel)(context, builder, args[0]).data
+    index = context.cast(builder, args[1], row, types.intp)
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [index])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
+
+
+def _broadcast(builder: Any, vector: Any, scalar: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), scalar, _INDEX(0))
+    return _shuffle(builder, first, first, [0] * vector.count)
+
+
+def _call(builder: Any, name: str, lanes: Lanes, *args: Any, result: Any = None) -> Any:
+    kind = ir.FunctionType(result or args[0].type, [arg.type for arg in args])
+    name = f"llvm.{name}.v{lanes.count}{'f' if lanes.floating else 'i'}{lanes.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@intrinsic
+def load(typing: Any, panel: Any, row: Any) -> Lowering:
+    """Return `panel[row]`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer = _row_pointer(context, builder, signature, args, vector)
+        return builder.load(pointer, align=1, typ=vector)
+
+    return Lanes(panel.dtype)(panel, row), lower
+
+
+@intrinsic
+def store(typing: Any, panel: Any, row: Any, value: Any) -> Lowering:
+    """Write a row of `panel`. If its integers are narrower than `value`'s, keep the low bits."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(panel.dtype), value.count)
+        narrow = args[2] if panel.dtype == value.dtype else builder.trunc(args[2], vector)
+        builder.store(narrow, _row_pointer(context, builder, signature, args, vector), 1)
+
+    return types.void(panel, row, value), lower
+
+
+@intrinsic
+def filled(typing: Any, panel: Any, scalar: Any) -> Lowering:
+    """Return a row of `panel`'s type with `scalar` in every lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = context.cast(builder, args[1], scalar, panel.dtype)
+        return _broadcast(builder, context.get_value_type(signature.return_type), value)
+
+    return Lanes(panel.dtype)(panel, scalar), lower
+
+
+@intrinsic
+def multiply_add(typing: Any, scalar: Any, value: Any, total: Any) -> Lowering:
+    """Return `scalar * value + total`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        factor = _broadcast(builder, args[1].type, args[0])
+        return _call(builder, "fmuladd", value, factor, args[1], args[2])
+
+    return value(value.dtype, value, total), lower
+
+
+def _pairwise(emit: Callable[..., Any]) -> Any:
+    @intrinsic
+    def operation(typing: Any, left: Any, right: Any) -> Lowering:
+        return left(left, right), lambda context, builder, _, args: emit(builder, left, *args)
+
+    return operation
+
+
+def _maximum(builder: Any, lanes: Lanes, left: Any, right: Any) -> Any:
+    if lanes.floating:
+        return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+    return _call(builder, "smax", lanes, left, right)
+
+
+maximum = _pairwise(_maximum)
+add = _pairwise(lambda b, lanes, *args: b.fadd(*args) if lanes.floating else b.add(*args))
+# For signed integers alone. The saturating ones stop at the ends of the type's range.
+subtract = _pairwise(lambda b, lanes, *args: b.sub(*args))
+saturating_add = _pairwise(lambda b, *args: _call(b, "sadd.sat", *args))
+saturating_subtract = _pairwise(lambda b, *args: _call(b, "ssub.sat", *args))
+
+following = _pairwise(
+    lambda b, lanes, *args: _shuffle(b, *args, range(lanes.count - 1, 2 * lanes.count - 1))
+)
+"""Returns the last lane of the first row, followed by all but the last lane of the second."""
+
+
+@intrinsic
+def running_maximum(typing: Any, value: Any) -> Lowering:
+    """Return the largest value up to each lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row, reach = args[0], 1
+        while reach < value.count:  # The upper half of each group takes the lower half's last.
+            lanes = [(i & -reach) - 1 if i & reach else i for i in range(value.count)]
+            row = _maximum(builder, value, row, _shuffle(builder, row, row, lanes))
+            reach *= 2
+        return row
+
+    return value(value), lower
+
+
+@intrinsic
+def last_lane(typing: Any, value: Any) -> Lowering:
+    """Return the last lane's value in every lane."""
+    lanes = [value.count - 1] * value.count
+    return value(value), lambda context, builder, _, args: _shuffle(builder, *args, *args, lanes)
+
+
+@intrinsic
+def largest(typing: Any, value: Any) -> Lowering:
+    """Return the largest of a row of signed integers."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "vector.reduce.smax", value, *args, result=args[0].type.element)
+
+    return value.dtype(value), lower
+
+
+@intrinsic
+def flush(typing: Any, value: Any, least: Any) -> Lowering:
+    """Zero the lanes whose size is below `least`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0].type
+        size = _call(builder, "fabs", value, args[0])
+        small = builder.fcmp_ordered("<", size, _broadcast(builder, vector, args[1]))
+        return builder.select(small, vector(None), args[0])
+
+    return value(value, value.dtype), lower
+
+
+def _comparison(operator: str) -> Any:
+    @intrinsic
+    def compare(typing: Any, left: Any, right: Any) -> Lowering:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            bits = builder.bitcast(builder.fcmp_ordered(operator, *args), ir.IntType(left.count))
+            return builder.zext(bits, ir.IntType(64))
+
+        return types.int64(left, right), lower
+
+    return compare
+
+
+# Each returns a bit mask with one bit a lane.
+at_least = _comparison(">=")
+differs = _comparison("!=")
+
+
+@intrinsic
+def first_lane(typing: Any, mask: Any) -> Lowering:
+    """Return the lowest lane set in a mask that is not zero."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), lower
