@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -176,3 +177,19 @@ def test_the_narrowest_registers_give_the_same(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
     result = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+def test_halves_and_a_small_scratch_give_the_same(cupy, monkeypatch):
+    """Halves are what sm_80 to sm_89 use. With no room, blocks and launches take turns."""
+    from gpu_cmsearch.align.sequence import cuda
+
+    device = replace(cuda.properties(), generation=8)
+    monkeypatch.setattr(cuda, "properties", lambda: device)
+    monkeypatch.setattr(cuda, "scratch_bytes", lambda: 0)
+    rng = np.random.default_rng(4)
+    subjects = [rng.integers(20, size=n) for n in (20, 50, 51, 300, 310, 320)]
+    queries = [relative(rng, codes)[-70:] for codes in subjects * 3]
+    job = packed(queries), Tables.of(packed(subjects))
+    np.testing.assert_array_equal(scores(cupy, *job), scores(np, *job))
+    both = Sequences.of(["A" * 58 + "WW", "W" * 200])
+    assert scores(cupy, both, Tables.of(both)).diagonal().tolist() == [254, 2200]

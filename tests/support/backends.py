@@ -3,13 +3,14 @@
 import importlib
 import importlib.util
 import os
-import pkgutil
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
+import gpu_cmsearch
 from gpu_cmsearch.backends import gpu
 from gpu_cmsearch.errors import BackendError
 
@@ -40,8 +41,10 @@ def require(found, what):
 def gpu_modules():
     """Import every module of the CuPy back end."""
     require(importlib.util.find_spec("cupy"), "CuPy (the extra cuda-check)")
-    found = pkgutil.iter_modules(gpu.__path__, f"{gpu.__name__}.")
-    return [importlib.import_module(module.name) for module in found]
+    package = Path(gpu_cmsearch.__file__).parent
+    files = [*package.glob("backends/gpu/[!_]*.py"), *package.rglob("cuda.py")]
+    names = (".".join(file.relative_to(package.parent).with_suffix("").parts) for file in files)
+    return list(map(importlib.import_module, names))
 
 
 def _clear_caches(modules):

@@ -249,3 +249,42 @@ inline long long __double_as_longlong(double x) { return host::bits<long long>(x
 inline double __longlong_as_double(long long x) { return host::bits<double>(x); }
 #define __expf expf
 #define __logf logf
+
+// Two 16-bit lanes in a word: CUDA's SIMD and DPX intrinsics, and the PTX that scan.cu wraps.
+namespace host {
+template <typename T, typename F>
+unsigned each_half(F f, unsigned a, unsigned b) {
+    T x[2], y[2];
+    memcpy(x, &a, 4), memcpy(y, &b, 4);
+    T out[2] = {T(f(x[0], y[0])), T(f(x[1], y[1]))};
+    memcpy(&a, out, 4);
+    return a;
+}
+constexpr auto plus = [](auto x, auto y) { return x + y; };
+constexpr auto larger = [](auto x, auto y) { return x > y ? x : y; };
+}  // namespace host
+
+inline unsigned __vadd2(unsigned a, unsigned b) { return host::each_half<short>(host::plus, a, b); }
+inline unsigned __vmaxs2(unsigned a, unsigned b) {
+    return host::each_half<short>(host::larger, a, b);
+}
+inline unsigned __vimax3_s16x2(unsigned a, unsigned b, unsigned c) {
+    return __vmaxs2(__vmaxs2(a, b), c);
+}
+inline unsigned __viaddmax_s16x2(unsigned a, unsigned b, unsigned c) {
+    return __vmaxs2(__vadd2(a, b), c);
+}
+inline unsigned __viaddmax_s16x2_relu(unsigned a, unsigned b, unsigned c) {
+    return __vmaxs2(__viaddmax_s16x2(a, b, c), 0);
+}
+inline unsigned half_pack(float low, float high) {
+    return host::bits<unsigned>(_Float16(low)) | host::bits<unsigned>(_Float16(high)) << 16;
+}
+inline float half_value(unsigned short bits) { return host::bits<_Float16>(bits); }
+inline unsigned half_add(unsigned a, unsigned b) {
+    return host::each_half<_Float16>(host::plus, a, b);
+}
+inline unsigned half_max(unsigned a, unsigned b) {
+    return host::each_half<_Float16>(host::larger, a, b);
+}
+inline unsigned half_add_relu(unsigned a, unsigned b) { return half_max(half_add(a, b), 0); }

@@ -4,6 +4,7 @@ It offers a part of CuPy's names, each checked against the installed CuPy, and r
 and device arrays. It is for tests alone, and says nothing about speed.
 """
 
+import inspect
 import weakref
 from contextlib import contextmanager
 from types import ModuleType
@@ -18,13 +19,14 @@ from tests.support.standin_device import Allocation, gpu
 FUNCTIONS = """abs add all allclose any arange argpartition argsort ascontiguousarray concatenate
     diag divide dot einsum exp eye flatnonzero full isfinite ix_ log matmul max maximum min minimum
     multiply negative ones outer reciprocal sqrt stack subtract sum take take_along_axis transpose
-    where zeros zeros_like broadcast_to rint sort""".split()  # noqa: SIM905
-METHODS = """all any astype copy item max mean min ravel reshape sum swapaxes take tolist transpose
+    where zeros zeros_like broadcast_to rint sort clip cumsum expm1 interp lexsort log1p nonzero
+    put_along_axis roll searchsorted""".split()  # noqa: SIM905
+METHODS = """all any astype clip copy item max mean min ravel reshape sum swapaxes take tolist transpose
     view __abs__ __bool__ __float__ __int__ __invert__ __neg__ __getitem__ __setitem__
     __eq__ __ne__ __lt__ __le__ __gt__ __ge__""".split()  # noqa: SIM905
 METHODS += [
     f"__{side}{name}__"
-    for name in ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "or")
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "and", "or", "xor")
     for side in ("", "r", "i")
 ]
 _pinned = weakref.WeakValueDictionary()
@@ -98,11 +100,21 @@ def _wrap(value, arrays):
     return ndarray(data, *viewed[:1])
 
 
-def _on_device(function):
-    """Make a NumPy function take and give device arrays, after the current stream's work."""
+def _on_device(function, real=None):
+    """Make a NumPy function take and give device arrays, after the current stream's work.
+
+    It takes only the arguments that CuPy's `real` one does.
+    """
+    check = None
+    if inspect.isfunction(real):
+        check = inspect.signature(real).bind
 
     def call(*args, **kwargs):
         arrays = []
+        if check:
+            check(*args, **kwargs)
+        assert not kwargs.keys() & {"initial", "where"}, "CuPy's reductions do not take that"
+        assert kwargs.get("kind") in (None, "stable"), "CuPy has one kind of sort"
         values = _unwrap(args, arrays)
         options = {name: _unwrap(value, arrays) for name, value in kwargs.items()}
         if function.__name__ in ("reshape", "ravel", "view", "__getitem__") and len(arrays) == 1:
@@ -164,6 +176,21 @@ def _checked(function):
     return call
 
 
+def _lexsort(keys):
+    assert isinstance(keys, np.ndarray), "CuPy takes the keys as one array"
+    return np.lexsort(keys)
+
+
+def _searchsorted(a, v, side="left"):
+    assert isinstance(v, np.ndarray), "CuPy looks for arrays alone"
+    return np.searchsorted(a, v, side)
+
+
+def _maximum_at(a, indices, b):
+    assert a.dtype.name in ("int32", "uint32", "uint64", "float32", "float64"), "no such atomic"
+    np.maximum.at(a, indices, b)
+
+
 def _module(real, **members):
     """Return a module of `members`, all of which, with their own members, CuPy must have."""
     module = ModuleType(real.__name__)
@@ -179,7 +206,7 @@ def _module(real, **members):
 
 cupy = _module(
     real_cupy,
-    **{name: _on_device(getattr(np, name)) for name in FUNCTIONS},
+    **{name: _on_device(getattr(np, name), getattr(real_cupy, name)) for name in FUNCTIONS},
     **{name: getattr(np, name) for name in ("bool_", "float32", "float64", "int32", "int64")},
     ndarray=ndarray,
     empty=empty,
@@ -209,4 +236,7 @@ cupy = _module(
         ),
     ),
 )
+cupy.lexsort = _on_device(_lexsort)
+cupy.searchsorted = _on_device(_searchsorted)
+cupy.maximum.at = _on_device(_maximum_at)
 cupyx = _module(real_cupyx, empty_pinned=empty_pinned, errstate=errstate)

@@ -32,6 +32,7 @@ class Gpu:
         self.hidden = 0
         self.cache_bytes = 1 << 18
         self.processors = 2
+        self.generation = 9
         self.allocations = weakref.WeakSet()
         self.peak = 0
         self.launches = 0
@@ -192,6 +193,7 @@ def device_properties(device):
         "totalGlobalMem": gpu.budget,
         "l2CacheSize": gpu.cache_bytes,
         "multiProcessorCount": gpu.processors,
+        "major": gpu.generation,
         "sharedMemPerBlockOptin": MAX_SHARED,
     }
 

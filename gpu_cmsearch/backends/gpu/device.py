@@ -15,10 +15,11 @@ class Properties:
     memory_bytes: int
     cache_bytes: int
     processors: int
+    generation: int  # The major part of the compute capability.
 
 
 def properties() -> Properties:
-    """Return the current device's name, memory, L2 cache and number of multiprocessors."""
+    """Return the current device's name, memory, L2 cache, multiprocessors and generation."""
     return _properties(cupy.cuda.Device().id)
 
 
@@ -30,6 +31,7 @@ def _properties(device: int) -> Properties:
         found["totalGlobalMem"],
         found["l2CacheSize"],
         found["multiProcessorCount"],
+        found["major"],
     )
 
 
@@ -39,6 +41,11 @@ def free_bytes() -> int:
     free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
     limit = pool.get_limit()
     return min(free, limit - pool.used_bytes()) if limit else free
+
+
+def scratch_bytes() -> int:
+    """Return what one launch may take as working memory. More would not keep more threads busy."""
+    return min(free_bytes() // 4, 1 << 30)
 
 
 def upload(values: ArrayLike, dtype: DTypeLike) -> cupy.ndarray:

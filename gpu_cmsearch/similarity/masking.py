@@ -1,0 +1,152 @@
+"""Hides the residues that would make unrelated proteins look alike: tags, repeats, coiled coils.
+
+In a repeat or a coiled coil only the residues that make the pattern are hidden, so a protein that
+is nothing else still finds its close relatives by the rest. All of it is integer array operations,
+so both back ends give the same masks.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from gpu_cmsearch.core.sequences import AMINO_ACIDS, UNKNOWN, Sequences
+from gpu_cmsearch.runtime.arrays import Array, namespace, run_of_each
+
+TAGS = {
+    "pET-28, pET-15b": "MGSSHHHHHHSSGLVPRGSHMASMTGGQQMGRGSEF",
+    "pETDuet": "MGSSHHHHHHSQDPNSSS",
+    "pET-21, C-terminal": "KLAAALEHHHHHH",
+    "pET-19b": "MGHHHHHHHHHHSSGHIDDDDKHM",
+    "pET-16b": "MGHHHHHHHHHHSSGHIEGRHM",
+    "pET-30, pET-32, S-tag": "MHHHHHHSSGLVPRGSGMKETAAAKFERQHMDSPDLGTDDDDKAMADIGS",
+    "pQE": "MRGSHHHHHHGSACELGT",
+    "pRSET, Xpress": "MRGSHHHHHHGMASMTGGQQMGRDLYDDDDKDRWGS",
+    "pMCSG7, pNIC28": "MHHHHHHSSGVDLGTENLYFQSNA",
+    "pNIC28": "GTENLYFQSM",
+    "p11, pET28-MHL": "MGSSHHHHHHSSGRENLYFQGHM",
+    "pSpeedET": "MGSDKIHHHHHHENLYFQGM",
+    "pProEX, pFastBac HT": "MSYYHHHHHHDYDIPTTENLYFQGAMGS",
+    "pETM-11": "MKHHHHHHPMSDYDIPTTENLYFQGAMA",
+    "pDEST17": "MSYYHHHHHHLESTSLYKKAGS",
+    "pET151": "MHHHHHHGKPIPNPLLGLDSTENLYFQGIDPFT",
+    "AVA0421": "MAHHHHHHMGTLEAQTQGPGSM",
+    "pOPINF": "MAHHHHHHSSGLEVLFQGPM",
+    "pGEX-6P": "SDLEVLFQGPLGSPEFPGRLERPHRD",
+    "pGEX-4T": "SDLVPRGSPEFPGRLERPHRD",
+    "pMAL": "NSSSNNNNNNNNNNLGIEGRISEF",
+    "RIKEN, N-terminal": "GSSGSSG",
+    "RIKEN, C-terminal": "SGPSSG",
+    "FLAG": "MDYKDHDGDYKDHDIDYKDDDDK",
+    "Strep II, Twin-Strep": "SAWSHPQFEKGGGSGGGSGGSAWSHPQFEK",
+    "HA": "YPYDVPDYA",
+    "Myc": "EQKLISEEDLNSAVDHHHHHH",
+    "V5": "GKPIPNPLLGLDSTRTGHHHHHH",
+    "Avi": "GLNDIFEAQKIEWHE",
+    "1D4": "TETSQVAPA",
+    "flexible linker": "GGGGSGGGGSGGGGS",
+    "rigid linker": "AEAAAKEAAAKEAAAKA",
+}
+"""Any `_TAG_WORD` residues in a row of one of these are hidden."""
+
+_TAG_WORD = 6
+_TAG_JOIN = 8  # So few residues between two tags, or between a tag and an end, go with them.
+
+# Low complexity: a window, and the least number of pairs of equal residues in it. Chance gives 7.
+_PLAIN_WINDOW, _PLAIN_PAIRS = 16, 27
+_PLAIN_COPIES = 3  # A residue there is hidden if it has this many copies within a window's length.
+# Short repeats: the residues of a window that equal the one a period on. Chance gives 2.
+_REPEAT_WINDOW, _REPEAT_MATCHES = 36, 13
+
+# Log-odds of a coiled coil, in tenths of a nat, at the heptad's a, d, (e, g) and (b, c, f). They
+# are round figures for the known preferences, not a fit.
+# fmt: off
+_HEPTAD = np.array([
+    # A    C    D    E    F    G    H    I    K    L    M    N    P    Q    R    S    T    V    W    Y    X
+    [ 1,  -3, -25, -13,  -5, -25,  -6,   8,   1,  11,   8,   0, -50, -10,  -2,  -9, -10,   4, -14,   0, -10],
+    [ 5,  -8, -20,  -3,  -7, -20,  -6,  -2,  -9,  15,   5, -10, -50,  -2, -15,  -7,  -4,  -7, -10,   0, -10],
+    [-1, -15,  -4,  11, -17, -18,  -4,  -7,   8,  -3,  -2,   0, -50,  10,   6,  -3,  -3,  -9, -18, -15, -10],
+    [ 3, -12,   3,   9, -17,  -8,  -2, -11,   7,  -8,  -4,   3, -50,   7,   5,   0,  -2, -10, -18, -15, -10],
+], np.int16)  # noqa: E501
+# fmt: on
+_HEPTAD_ROWS = (0, 3, 3, 1, 2, 3, 2)
+_HEPTADS, _COIL_SCORE = 4, 125
+_COIL_LETTERS = "AEKLQR"
+
+_SPACER = _REPEAT_WINDOW + _PLAIN_WINDOW  # Between sequences, so that no window sees two.
+_NOTHING = UNKNOWN + 1
+
+
+def mask(sequences: Sequences) -> Sequences:
+    """Return the sequences with `UNKNOWN` in place of each hidden residue."""
+    xp = namespace(sequences.codes)
+    at = xp.arange(len(sequences.codes)) + _SPACER * (1 + run_of_each(sequences.starts).astype(np.int64))
+    line = xp.full(len(at) + _SPACER * (len(sequences) + 1), _NOTHING, np.uint8)
+    line[at] = sequences.codes
+    hidden = _tags(line) | _repeats(line) | _coiled_coils(line)
+    codes = xp.where(hidden[at], UNKNOWN, sequences.codes).astype(np.uint8)
+    return Sequences(codes, sequences.starts)
+
+
+def _tags(line: Array) -> Array:
+    xp = namespace(line)
+    known, words = xp.asarray(_tag_words()), _words(line)
+    tagged = _covered(known[xp.searchsorted(known[:-1], words)] == words, _TAG_WORD)
+    free = ~tagged & (line != _NOTHING)
+    roomy = _covered(_sums(free.astype(np.uint8), _TAG_JOIN + 1) > _TAG_JOIN, _TAG_JOIN + 1)
+    beside = _covered(_ahead(tagged, _TAG_JOIN), 2 * _TAG_JOIN + 1)
+    return tagged | (beside & ~roomy)
+
+
+@cache
+def _tag_words() -> Array:
+    tags = (Sequences.of([tag]).codes for tag in TAGS.values())
+    return np.unique(np.concatenate([_words(tag)[: 1 - _TAG_WORD] for tag in tags]))
+
+
+def _words(line: Array) -> Array:
+    """Return the word that starts at each place, at five bits a residue."""
+    codes = line.astype(np.int32)
+    return sum(_ahead(codes, k) * 32**k for k in range(_TAG_WORD))
+
+
+def _repeats(line: Array) -> Array:
+    xp = namespace(line)
+    known = line < UNKNOWN
+    pairs, copies = xp.zeros(len(line), np.uint8), xp.zeros(len(line), np.uint8)
+    periodic = xp.zeros(len(line), bool)
+    for period in range(1, _PLAIN_WINDOW):
+        same = known & (line == _ahead(line, period))
+        counted = same.astype(np.uint8)
+        pairs += _sums(counted, _PLAIN_WINDOW - period)
+        copies += counted + _ahead(counted, -period)
+        same &= _covered(_sums(counted, _REPEAT_WINDOW) >= _REPEAT_MATCHES, _REPEAT_WINDOW)
+        periodic |= same | _ahead(same, -period)
+    return periodic | (_covered(pairs >= _PLAIN_PAIRS, _PLAIN_WINDOW) & (copies >= _PLAIN_COPIES))
+
+
+def _coiled_coils(line: Array) -> Array:
+    xp = namespace(line)
+    odds = [xp.asarray(np.append(row, row.min()))[line] for row in _HEPTAD]
+    heptad = sum(_ahead(odds[row], place) for place, row in enumerate(_HEPTAD_ROWS))
+    window = sum(_ahead(heptad, 7 * k) for k in range(_HEPTADS))
+    typical = np.array([letter in _COIL_LETTERS for letter in AMINO_ACIDS] + [False] * 2)
+    return _covered(window >= _COIL_SCORE, 7 * _HEPTADS) & xp.asarray(typical)[line]
+
+
+def _ahead(values: Array, by: int) -> Array:
+    """Return `values[i + by]` at each i. What wraps round falls in a spacer."""
+    return namespace(values).roll(values, -by)
+
+
+def _sums(values: Array, width: int) -> Array:
+    """Return the sum of the `width` values from each place on; for flags, whether any is set."""
+    if width == 1:
+        return values
+    half = _sums(values, width // 2)
+    total = half + _ahead(half, width // 2)
+    return total + _ahead(values, width - 1) if width % 2 else total
+
+
+def _covered(starts: Array, width: int) -> Array:
+    """Mark the windows of this width that begin at the marked places."""
+    return _ahead(_sums(starts, width), 1 - width)
