@@ -23,7 +23,6 @@ from gpu_cmsearch.cli.console import show_progress
 from gpu_cmsearch.cli.model_report import print_models
 from gpu_cmsearch.database import Database
 from gpu_cmsearch.evaluation.models import FIRST, evaluate_models
-from gpu_cmsearch.index import derive
 from gpu_cmsearch.io.models import write_models
 from gpu_cmsearch.io.store import Record, write_store
 from gpu_cmsearch.modelling.aligners import Query
@@ -33,6 +32,7 @@ from gpu_cmsearch.modelling.scores import score_model
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.plots.figure import save_figure
 from gpu_cmsearch.plots.models import figures
+from gpu_cmsearch.search.index import derive
 from gpu_cmsearch.sources import Sources
 from tests.support.proteins import pdb_text, sequences, write_fasta, write_text
 from tests.support.tmscore import run_tmscore

@@ -55,7 +55,7 @@ class Pairs:
         if self.kind not in (Kind.EVALUE, Kind.PVALUE):
             return None
         scale = database_size if self.kind == Kind.PVALUE else 1
-        return np.maximum(self.value * scale, _LEAST_EVALUE)
+        return (self.value * scale).clip(_LEAST_EVALUE)
 
 
 def numbering(keep: NDArray[np.bool_]) -> NDArray[np.int32]:

@@ -1,6 +1,6 @@
 """The raw contents of a database, from which all else is derived, and of a batch of queries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import TypeVar
@@ -30,6 +30,11 @@ class Queries:
     among: tuple[Pairs, ...]
     sequences: list[str]
     embeddings: NDArray[np.float16] | None = None
+
+    @classmethod
+    def of(cls, sequences: Mapping[str, str]) -> "Queries":
+        """Return sequences that have yet to be compared with anything."""
+        return cls(list(sequences), (), (), list(sequences.values()))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -74,6 +79,10 @@ class Sources:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def hit_count(self) -> int:
+        return sum(map(len, self.sequence_pairs + self.structure_pairs))
 
     def all_links(self) -> tuple[NDArray, NDArray, NDArray]:
         """Return the sequence, structure and weight of each entry of X'."""

@@ -37,12 +37,24 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
+            while pending and (len(pending) > 2 * threads or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def consume(work: Callable[[Item], object], items: Iterable[Item]) -> None:
+    """Call `work` on each item in turn, on a second thread, while this one makes the next."""
+    with ThreadPoolExecutor(1) as pool:
+        last = None
+        for item in items:
+            if last is not None:
+                last.result()
+            last = pool.submit(work, item)
+        if last is not None:
+            last.result()
 
 
 def split(costs: ArrayLike, budget: float) -> list[slice]:

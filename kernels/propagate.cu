@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(SLOTS * MAX_LANES, 4)
 
 // One block per query. Writes a CSR row of start values down that query's column of `panel`.
 template <typename T>
-__global__ void scatter_starts(const long long* __restrict__ indptr, const int* __restrict__ nodes,
+__global__ void scatter_starts(const int* __restrict__ indptr, const int* __restrict__ nodes,
                                const T* __restrict__ values, const int* __restrict__ node_rows,
                                T* __restrict__ panel, int width) {
     const long long end = indptr[blockIdx.x + 1];

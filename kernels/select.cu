@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(1024)
 // One block per row. Copies the entries of `scores` (rows x m) that a CSR pattern marks.
 template <typename T>
 __global__ void pick_entries(const T* __restrict__ scores, int m,
-                             const long long* __restrict__ indptr, const int* __restrict__ columns,
+                             const int* __restrict__ indptr, const int* __restrict__ columns,
                              T* __restrict__ values) {
     scores += (long long)blockIdx.x * m;
     const long long end = indptr[blockIdx.x + 1];

@@ -74,7 +74,7 @@ __device__ inline int change(const signed char* line, int j, const signed char* 
 // `jobs` is (count, 6) and `found` (count, 5), as in align/sequence/__init__.py. Job n has the words
 // of `scratch` from `offsets[n] - offsets[0]`.
 template <bool TRACE>
-__global__ void __launch_bounds__(128)
+__global__ void __launch_bounds__(128, 4)
     align(const unsigned char* __restrict__ codes, const signed char* __restrict__ rows, int letters,
           const int* __restrict__ positions, int gap_open, int gap_extend,
           const long long* __restrict__ jobs, int count, const long long* __restrict__ offsets,

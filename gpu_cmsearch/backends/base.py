@@ -1,5 +1,6 @@
 """The primitives that a back end supplies."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.backends.program import Program
+from gpu_cmsearch.runtime.arrays import Array, Csr, namespace
 
 if TYPE_CHECKING:
     from gpu_cmsearch.backends.gumbel import GumbelKernels
@@ -29,29 +31,29 @@ class Top:
     pinned: NDArray[np.floating]
 
     @classmethod
-    def empty(cls, rows: int, k: int, dtype: np.dtype, pinned: csr_array | None) -> "Top":
-        """Return uninitialised arrays, for a runner to fill."""
+    def empty(cls, starts: Csr, k: int, dtype: np.dtype, pinned: Csr | None) -> "Top":
+        """Return uninitialised arrays on the device of `starts`, for a runner to fill."""
+        xp, shape = namespace(starts.data), (starts.shape[0], k)
         entries = 0 if pinned is None else pinned.nnz
-        return cls(
-            np.empty((rows, k), np.int32), np.empty((rows, k), dtype), np.empty(entries, dtype)
-        )
+        return cls(xp.empty(shape, np.int32), xp.empty(shape, dtype), xp.empty(entries, dtype))
 
 
 class Runner(Protocol):
-    """A prepared solver. Arguments and results are on the host.
+    """A prepared solver.
 
     `starts` is (rows, n), float64, with no repeated entry. A row's result is the same, bit for
     bit, whatever the other rows are and however the work is divided.
     """
 
     def dense(self, starts: csr_array) -> NDArray[np.floating]:
-        """Return the (rows, m) solution."""
+        """Return the (rows, m) solution, on the host."""
 
-    def top(self, starts: csr_array, k: int, floor: float, pinned: csr_array | None = None) -> Top:
+    def top(self, starts: Csr, k: int, floor: float, pinned: Csr | None = None) -> Top:
         """Return each row's `k` largest values above `floor`, never holding rows x m.
 
         `1 <= k <= m`, `floor >= 0`, and `floor` is rounded to the solution's dtype.
-        `pinned`, (rows, m), marks entries to report whatever their value.
+        `pinned`, (rows, m), marks entries to report whatever their value. The two matrices may be
+        on the host or on the back end's device, and the result is where they are.
         """
 
 
@@ -61,6 +63,8 @@ class Backend(Protocol):
     name: str
     substitutes: bool
     """Whether programs may hold `Substitution` steps."""
+    block_cells: int
+    """How many candidates a search ranks at a time."""
 
     @property
     def xp(self) -> ModuleType:
@@ -72,8 +76,11 @@ class Backend(Protocol):
     def free_bytes(self) -> int:
         """Return the device memory that a job may still take."""
 
-    def to_host(self, array: Any) -> NDArray:
-        """Return a device array as a NumPy array."""
+    def map(self, work: Callable[[Any], Any], blocks: Iterable[Any]) -> Iterator[Any]:
+        """Yield `work(block)` in order, for work that is array operations on the device."""
+
+    def select_top(self, scores: Array, k: int, floor: float) -> tuple[Array, Array]:
+        """Return the `columns` and `values` of `Top` for the rows of a device array."""
 
     def eigh(self, matrix: Any) -> tuple[Any, Any]:
         """Return the eigenvalues and eigenvectors of a symmetric device array, or raise."""

@@ -11,11 +11,9 @@ where E and Var weight each y by exp(-y/β). h rises and has one root, in (0, 1]
 method finds from the moment estimate, bisecting whenever a step leaves the bracket.
 """
 
+from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
 
 TOLERANCE = 1e-4
 """A Newton step this small, relative to β, is the last: it leaves about its square."""
@@ -70,8 +68,14 @@ class GumbelKernels(Protocol):
     def is_resident(self, array: Any) -> bool:
         """Whether `array` is already in an accelerator's memory, so that it needs no chunks."""
 
-    def fit(self, samples: Samples, min_scores: int) -> NDArray[np.float64]:
-        """Return (rows, 3) on the host: μ, λ and the `Status`; μ and λ are NaN unless it is OK.
+    def loaded(self, samples: Samples) -> AbstractContextManager[Samples]:
+        """Put host samples on the device, for work whose results are fetched inside the context.
 
-        Several threads may call this at once, and their copies and fits then overlap.
+        Several threads may do this at once, and their copies and fits then overlap.
+        """
+
+    def fit(self, samples: Samples, min_scores: int) -> Any:
+        """Return (rows, 3) μ, λ and the `Status`; μ and λ are NaN unless it is OK.
+
+        The samples and the result are on the device.
         """

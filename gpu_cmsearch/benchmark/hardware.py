@@ -13,6 +13,7 @@ from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.benchmark.timing import best_time
 from gpu_cmsearch.choices import BackendName
 from gpu_cmsearch.errors import BackendError
+from gpu_cmsearch.runtime.arrays import to_host
 from gpu_cmsearch.threads import thread_count, thread_map
 
 _COPY_BYTES = 512 << 20  # Well past any cache.
@@ -62,6 +63,6 @@ def _bandwidth(backend: Backend) -> float:
 
     def copy() -> None:
         list(mapper(copy_part, range(parts)))
-        backend.to_host(target[:1])
+        to_host(target[:1])
 
     return 2 * source.nbytes / best_time(copy, 0.5)

@@ -12,6 +12,7 @@ from gpu_cmsearch.benchmark.hardware import Device
 from gpu_cmsearch.benchmark.timing import Timing, best_time, first_use, timed, transfer_time
 from gpu_cmsearch.benchmark.workloads import Workload, generated
 from gpu_cmsearch.choices import Solver
+from gpu_cmsearch.runtime.arrays import to_host
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem, Settings, unit_starts
 from gpu_cmsearch.solvers.recurrences import compile_program
@@ -81,7 +82,7 @@ class Propagation:
         else:
             program = compile_program(self.problem, settings, substitutes=backend.substitutes)
             runner = backend.load(program, settings.dtype)
-        backend.to_host(backend.xp.zeros(1))  # Waits for the device.
+        to_host(backend.xp.zeros(1))  # Waits for the device.
         return runner, program
 
     def _run_once(self, settings: Settings, backend: Backend) -> None:

@@ -12,9 +12,9 @@ from gpu_cmsearch.benchmark.timing import Timing
 from gpu_cmsearch.benchmark.workloads import from_index, generated, gumbel_scores
 from gpu_cmsearch.choices import BackendName, Precision, Solver, choose
 from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.index import Index
 from gpu_cmsearch.limits import MAX_PROTEINS
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.simulation import PAPER_PROTEINS
 
 SIZES = (1_000, PAPER_PROTEINS, 10 * PAPER_PROTEINS)

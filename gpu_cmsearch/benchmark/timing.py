@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.runtime.arrays import to_host
 
 Result = TypeVar("Result")
 
@@ -78,6 +79,6 @@ def transfer_time(backend: Backend, sent: Sequence[NDArray], returned: Sequence[
         for array in sent:
             backend.xp.asarray(array)
         for array in resident:  # These wait for the copies before them.
-            backend.to_host(array)
+            to_host(array)
 
     return best_time(copy, 0.1)

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
 from gpu_cmsearch.hits import Hits, Kind, positions
-from gpu_cmsearch.index import Index
-from gpu_cmsearch.networks.graph import from_entries, neighbour_graph
+from gpu_cmsearch.networks.graph import neighbour_graph
+from gpu_cmsearch.runtime.sparse import from_entries
+from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.simulation import PAPER_QUERIES, simulate
 
 

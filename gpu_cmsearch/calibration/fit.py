@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.calibration.background import MIN_SCORES, Background, mean_where, sum_where
 from gpu_cmsearch.calibration.model import Calibration, lengths_or_ones
 from gpu_cmsearch.calibration.relations import Relation, Relations, shuffled
@@ -15,6 +16,7 @@ from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import positions
 from gpu_cmsearch.io.transpose import column_blocks
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime import costs
 
 
 def calibrate(
@@ -60,7 +62,8 @@ class Calibrator:
         progress: Progress,
     ) -> None:
         self._scores, self._relations = scores, relations
-        self._backend, self._progress = backend, progress
+        seconds = costs.fitting(len(scores.queries) * len(scores.subjects))
+        self._backend, self._progress = get_backend(backend, seconds).name, progress
         self._backgrounds: dict[tuple, Background] = {}
         held_out = set(held_out)
         self._rows = np.array([name not in held_out for name in scores.queries])

@@ -9,7 +9,8 @@ from gpu_cmsearch.choices import BackendName
 
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="A database made by `build`.")]
 BackendOption = Annotated[
-    BackendName, typer.Option(help="Where to compute: auto takes a working GPU, else the CPU.")
+    BackendName,
+    typer.Option(help="Where to compute: auto takes a working GPU if the job repays it."),
 ]
 SchedulerOption = Annotated[
     str | None,

@@ -1,10 +1,13 @@
 """Many sequences as one array of numbers, on the host or on a device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.limits import MAX_SEQUENCE_LENGTH
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 UNKNOWN = len(AMINO_ACIDS)
@@ -19,10 +22,10 @@ _CODES = bytes(
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Sequence i is `codes[starts[i] : starts[i + 1]]`. They are uint8 and int64."""
+    """Sequence i is `codes[starts[i] : starts[i + 1]]`."""
 
-    codes: Any
-    starts: Any
+    codes: NDArray[np.uint8]
+    starts: NDArray[np.int64]
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Sequences":
@@ -34,10 +37,24 @@ class Sequences:
         return len(self.starts) - 1
 
     @property
-    def lengths(self) -> Any:
+    def lengths(self) -> NDArray[np.int64]:
         return self.starts[1:] - self.starts[:-1]
 
     def texts(self) -> list[str]:
         """Spell out sequences that are on the host."""
         text = np.frombuffer(f"{AMINO_ACIDS}X".encode(), np.uint8)[self.codes].tobytes().decode()
         return [text[a:b] for a, b in zip(self.starts[:-1], self.starts[1:], strict=True)]
+
+
+def check_sequences(sequences: Mapping[str, str]) -> None:
+    """Refuse a sequence that is empty, too long, or not made of letters."""
+    for name, sequence in sequences.items():
+        if not sequence:
+            raise InputError(f"The sequence of {name} is empty.")
+        if len(sequence) > MAX_SEQUENCE_LENGTH:
+            raise LimitError(
+                f"{name} has {len(sequence):,} residues; the limit is {MAX_SEQUENCE_LENGTH:,}."
+            )
+        if not (sequence.isascii() and sequence.isalpha()):
+            other = next(c for c in sequence if not (c.isascii() and c.isalpha()))
+            raise InputError(f"The sequence of {name} holds {other!r}, which is no amino acid.")

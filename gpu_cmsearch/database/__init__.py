@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import fields, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,37 +15,42 @@ import pyarrow as pa
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.choices import Preset
+from gpu_cmsearch.database.embeddings import Model, QueryEmbedder
 from gpu_cmsearch.database.inputs import (
     File,
     Inputs,
     Tables,
+    as_sequences,
     load_hits,
     load_id_map,
     load_sequences,
-    paths_in,
+    sequence_records,
 )
 from gpu_cmsearch.database.queries import from_sequences, from_tables, just_one
 from gpu_cmsearch.database.stored import Stored
 from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import positions
 from gpu_cmsearch.ids import examples, join_ids
-from gpu_cmsearch.index import derive
 from gpu_cmsearch.io import results
-from gpu_cmsearch.io.fasta import is_fasta
+from gpu_cmsearch.io.spool import Spool
 from gpu_cmsearch.io.store import Store
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.ranking.candidates import POOL
-from gpu_cmsearch.search import Ranked, Searcher
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.search.candidates import POOL
+from gpu_cmsearch.search.index import Index, derive, deriving_seconds
+from gpu_cmsearch.search.searcher import Ranked, Searcher, check_cuts
+from gpu_cmsearch.search.sequences import SequenceEntry, block_sizes
+from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.sources import Queries
 from gpu_cmsearch.threads import Mapper
 
 if TYPE_CHECKING:
     from gpu_cmsearch.cluster import Scheduler
-    from gpu_cmsearch.database.embeddings import Vectors
     from gpu_cmsearch.evaluation import Comparison, Evaluation
-    from gpu_cmsearch.explain import Explanation
     from gpu_cmsearch.modelling.predict import Prediction
+    from gpu_cmsearch.search.explain import Explanation
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +66,9 @@ class Database(Stored):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self._searchers: dict[tuple[Options, str, str | None], Searcher] = {}
+        self._indexes: dict[tuple[Options, str | None], Index] = {}
+        self._searchers: dict[tuple[Index, str], Searcher] = {}
+        self._entries: dict[str, SequenceEntry] = {}
 
     @classmethod
     def build(
@@ -131,10 +139,11 @@ class Database(Stored):
         id_map: File | Mapping[str, str] | None = None,
         embeddings: File | Mapping[str, Any] | None = None,
         only: str | None = None,
+        backend: str = "auto",
         progress: Progress = silent,
         mapper: Mapper | None = None,
     ) -> Queries:
-        """Read queries, and search them by phmmer if they are sequences.
+        """Read queries, and compare them with the database's sequences if they are sequences.
 
         Args:
             columns: The columns of a table that has no header.
@@ -142,27 +151,25 @@ class Database(Stored):
             id_map: Other names that a table uses for the database's proteins.
             embeddings: The queries' own, in place of those of the database's model.
             only: The id of the one query that is wanted.
-            mapper: Runs phmmer's blocks, in place of this computer's threads.
+            mapper: Runs the comparison's blocks, in place of this computer.
         """
-        paths, vectors = paths_in(queries), {}
-        if embeddings is not None:
-            from gpu_cmsearch.database.embeddings import load_embeddings
-
-            vectors = load_embeddings(embeddings)
         if isinstance(queries, Queries):
-            batch = queries
-        elif isinstance(queries, Mapping) or (len(paths) == 1 and is_fasta(paths[0])):
-            sequences = load_sequences(queries if isinstance(queries, Mapping) else paths[0])
-            if only in sequences:
-                sequences = {only: sequences[only]}
+            return queries if only is None else just_one(queries, only, len(self))
+        embedder = self._embedder(embeddings, backend, progress)
+        if (given := as_sequences(queries)) is not None:
+            sequences = load_sequences(given)
+            if only is not None:
+                one = just_one(Queries.of(sequences), only, len(self))
+                sequences = {only: one.sequences[0]}
+            comparer = Comparer(backend, None, progress, mapper)
             joint = self.options.changed(joint=joint).joint
-            batch = from_sequences(sequences, self.ids, self._sequences, joint, progress, mapper)
-        else:
-            tables = load_hits(queries, "sequence", columns, score)
-            self.index.networks.weighting.check(table.kind for table in tables if len(table))
-            batch = from_tables(tables, self.ids, load_id_map(id_map), vectors)
-        batch = batch if only is None else just_one(batch, only, len(self))
-        return batch if isinstance(queries, Queries) else self._embedded(batch, vectors, progress)
+            return embedder.embedded(
+                from_sequences(sequences, self._subjects(comparer), joint, comparer)
+            )
+        tables = load_hits(cast(Tables, queries), "sequence", columns, score)
+        self.index.networks.weighting.check(table.kind for table in tables if len(table))
+        batch = from_tables(tables, self.ids, load_id_map(id_map), embedder.given)
+        return embedder.embedded(batch if only is None else just_one(batch, only, len(self)))
 
     def search(self, queries: QueryInput, **settings: Any) -> pa.Table:
         """Return all the hits of `stream` as one table. `.to_pandas()` converts it."""
@@ -197,24 +204,46 @@ class Database(Stored):
                 "A joint search is one problem, which cannot be split over a cluster: leave out "
                 "--scheduler, or give --no-joint."
             )
-        device = get_backend("auto" if scheduler is not None and backend == "cupy" else backend)
+        check_cuts(top, max_evalue)
+        # With a cluster, this computer needs no GPU.
+        here = "auto" if scheduler is not None and backend == "cupy" else backend
+        get_backend(here, 0)  # If it cannot be had, say so before reading anything.
         with ExitStack() as stack:
-            cluster = stack.enter_context(_connect(scheduler))
-            batch = self.read_queries(
-                queries, joint=joint, progress=progress, mapper=cluster, **reading
-            )
-            searcher = self._searcher(batch, options, device, progress)
+            cluster, subjects = stack.enter_context(_connect(scheduler)), None
+            given = None if options.joint or reading.get("only") else as_sequences(queries)
+            if given is None:
+                batch = self.read_queries(
+                    queries, joint=joint, backend=here, progress=progress, **reading
+                )
+                batches, count, cells = iter([batch]), len(batch), 0
+            else:
+                spool = stack.enter_context(closing(Spool(sequence_records(given))))
+                subjects = self._subjects(Comparer(backend, None, progress, cluster))
+                embedder = self._embedder(_embeddings_of(**reading), here, silent)
+                residues = len(subjects.sequences.codes)
+                blocks = spool.blocks(*block_sizes(residues))
+                batches = map(embedder.embedded, map(Queries.of, blocks))
+                count, cells = spool.count, spool.residues * residues
+            first = next(batches, Queries.of({}))
+            batches = chain([first], batches)
+
             if cluster is None:
-                blocks = searcher.rank(batch, top, max_evalue)
+                device = get_backend(backend, self._seconds(options, count, cells))
+                searcher = self._searcher(first, options, device, progress)
+                if subjects is not None:
+                    batches = map(self._entry(subjects, device).compared, batches)
+                ranked = searcher.rank(batches, top, max_evalue)
                 where = f"with {device.name} on {device.describe()}"
             else:
-                from gpu_cmsearch.database.remote import rank_on
+                from gpu_cmsearch.database.remote import Ranking
 
-                blocks = rank_on(cluster, searcher, batch, backend, top, max_evalue)
-                where = "on the Dask cluster"
-            asked = "1 query" if len(batch) == 1 else f"{len(batch):,} queries"
-            logger.info("Searching %s %s.", asked, where)
-            return _named(blocks, batch.ids, self._names, progress, stack.pop_all())
+                index = self._index_for(first, options, here, progress)
+                ranking = Ranking(index, subjects, backend, top, max_evalue)
+                ranked, where = ranking.run_on(cluster, batches, count), "on the Dask cluster"
+            logger.info(
+                "Searching %s %s.", "1 query" if count == 1 else f"{count:,} queries", where
+            )
+            return _named(ranked, count, self._names, progress, stack.pop_all())
 
     def explain(
         self,
@@ -227,14 +256,15 @@ class Database(Stored):
         **reading: Any,
     ) -> "Explanation":
         """Return the paths that carry one query's score to a target, and the target's rank."""
-        from gpu_cmsearch.explain import Explanation, find_paths
+        from gpu_cmsearch.search.explain import Explanation, find_paths
 
         [number] = positions(self.ids, join_ids([target], self.ids))
         if number not in self.index.networks.targets:
             raise InputError(f"The database has no structure {target}.")
-        one, device = self.read_queries(queries, only=query, **reading), get_backend(backend)
+        one = self.read_queries(queries, only=query, backend=backend, **reading)
+        device = get_backend(backend, self._seconds(self.options, 1, 0))
         searcher = self._searcher(one, self.options, device, silent)
-        [hits] = searcher.rank(one, POOL, np.inf)
+        [hits] = searcher.rank([one], POOL, np.inf)
         at = np.flatnonzero(hits.target == number)
         rank, evalue = (
             (int(hits.rank[at[0]]), float(hits.evalue[at[0]])) if len(at) else (None, None)
@@ -261,55 +291,91 @@ class Database(Stored):
         return compare(self.sources, options or self.options, **settings)
 
     @cached_property
-    def _sequences(self) -> list[str]:
-        return self._store.read("sources/sequences", list[str])
-
-    @cached_property
     def _names(self) -> pa.Array:
         return results.strings(self.ids)
 
-    def _embedded(self, batch: Queries, given: "Vectors", progress: Progress) -> Queries:
-        """Return the queries with embeddings, if the database has them and the queries can."""
-        space, model = self.index.networks.space, self.options.embed
-        if space is None:
-            if given:
-                raise InputError("The database has no embeddings to compare the queries' with.")
-            return batch
-        from gpu_cmsearch.database.embeddings import check_model, query_rows
+    @cached_property
+    def _stored_subjects(self) -> Subjects | None:
+        return self._store.subjects()
 
-        rows = query_rows(batch, given, space, model, progress)
-        if rows is None:
-            return batch
-        if model is not None and not given:
-            stored = self._store.read("sources/embeddings", np.ndarray)
-            check_model(model, self._sequences, stored, stored.any(axis=1))
-        return replace(batch, embeddings=rows)
+    def _subjects(self, comparer: Comparer) -> Subjects:
+        """Return the sequences, ready to be searched. A file may lack their backgrounds."""
+        if self._stored_subjects is None:
+            sequences = self._store.read("sources/sequences", list[str])
+            if not any(sequences):
+                raise InputError(
+                    "The database holds no sequences to compare FASTA queries with. Build it with "
+                    "--sequences, or give the queries as a table of hits."
+                )
+            logger.info("Fitting the sequences' backgrounds, which `build` and `add` store.")
+            self._stored_subjects = comparer.subjects(sequences)
+        return self._stored_subjects
+
+    def _entry(self, subjects: Subjects, device: Backend) -> SequenceEntry:
+        if device.name not in self._entries:
+            self._entries[device.name] = SequenceEntry(subjects, self.index.networks, device)
+        return self._entries[device.name]
+
+    def _embedder(self, given: Any, backend: str, progress: Progress) -> QueryEmbedder:
+        name = self.options.embed
+        model = None if name is None else Model(name, backend)
+        return QueryEmbedder(self._store, self.index.networks.space, model, given, progress)
+
+    def _seconds(self, options: Options, queries: int, cells: float) -> float:
+        """Estimate the CPU's time for a search."""
+        entries = self.index.networks.gamma.nnz + self.index.networks.delta.nnz
+        return costs.aligning(cells) + costs.propagating(
+            queries, entries, options.solver, len(self)
+        )
 
     def _searcher(
         self, batch: Queries, options: Options, device: Backend, progress: Progress
     ) -> Searcher:
-        """Return a searcher whose E-values hold for these queries and options."""
+        key = self._index_for(batch, options, device.name, progress), device.name
+        if key not in self._searchers:
+            self._searchers[key] = Searcher(key[0], device)
+        return self._searchers[key]
+
+    def _index_for(
+        self, batch: Queries, options: Options, backend: str, progress: Progress
+    ) -> Index:
+        """Return an index whose E-values hold for these queries and options."""
         space, lacking = self.index.networks.space, None
         if space is not None and batch.embeddings is None:
             lacking = "embeddings"
         elif space is not None and any(space.sequences) and not any(batch.sequences):
             lacking = "sequences"
-        key = options, device.name, lacking
-        if key not in self._searchers:
-            ours, theirs = self.options.settings(), options.settings()
+        if (key := (options, lacking)) not in self._indexes:
+            ours, theirs, sources = self.options.settings(), options.settings(), None
             if lacking:
                 logger.warning(
                     "The queries have no %s: calibrating E-values without them.", lacking
                 )
                 blank: Any = [""] * len(self) if lacking == "sequences" else None
-                index = derive(replace(self.sources, **{lacking: blank}), options, device, progress)
+                sources = replace(self.sources, **{lacking: blank})
             elif (ours.sylvester, ours.external) != (theirs.sylvester, theirs.external):
                 logger.info("Calibrating E-values for these settings, which `build` can store.")
-                index = derive(self.sources, options, device, progress)
-            else:
-                index = replace(self.index, options=options)
-            self._searchers[key] = Searcher(index, device)
-        return self._searchers[key]
+                sources = self.sources
+            self._indexes[key] = (
+                replace(self.index, options=options)
+                if sources is None
+                else derive(
+                    sources, options, get_backend(backend, deriving_seconds(sources)), progress
+                )
+            )
+        return self._indexes[key]
+
+
+def _embeddings_of(
+    *,
+    embeddings: Any = None,
+    columns: object = None,
+    score: object = None,
+    id_map: object = None,
+    only: object = None,
+) -> Any:
+    """Of the options of `read_queries`, return the one that bears on sequences. Refuse others."""
+    return embeddings
 
 
 def _connect(
@@ -324,18 +390,16 @@ def _connect(
 
 
 def _named(
-    blocks: Iterator[Ranked],
-    ids: list[str],
-    proteins: pa.Array,
-    progress: Progress,
-    held: ExitStack,
+    blocks: Iterator[Ranked], count: int, proteins: pa.Array, progress: Progress, held: ExitStack
 ) -> Iterator[pa.RecordBatch]:
     """Yield each block's rows, and then close what is `held` for them."""
-    names, found = results.strings(ids), np.zeros(len(ids), bool)
+    missed, some = 0, list[str]()
     with held:
         for hits in blocks:
-            found[hits.query] = True
-            yield results.to_batch(hits, names, proteins)
-            progress("Searching", hits.span.stop, len(ids))
-    if missed := [ids[i] for i in np.flatnonzero(~found)]:
-        logger.info("No hit for %s of the queries: %s.", f"{len(missed):,}", examples(missed))
+            found = np.bincount(hits.query - hits.first, minlength=len(hits.ids))
+            missed += int((found == 0).sum())
+            some = some[:4] + [hits.ids[i] for i in np.flatnonzero(found == 0)[:4]]
+            yield results.to_batch(hits, proteins)
+            progress("Searching", hits.first + len(hits.ids), count)
+    if missed:
+        logger.info("No hit for %s of the queries: %s.", f"{missed:,}", examples(some))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.database.embeddings import load_embeddings, with_embeddings
+from gpu_cmsearch.database.embeddings import Model, load_embeddings, with_embeddings
 from gpu_cmsearch.database.inputs import Inputs, Link, check_ids, load_id_map
 from gpu_cmsearch.errors import InputError, LimitError
 from gpu_cmsearch.hits import Hits, Kind, merge, positions
@@ -18,7 +18,7 @@ from gpu_cmsearch.ids import examples, join_ids
 from gpu_cmsearch.limits import MAX_PROTEINS
 from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.progress import Progress
-from gpu_cmsearch.similarity.language_model import load_model
+from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.sources import Sources
 from gpu_cmsearch.threads import Mapper
 
@@ -59,7 +59,8 @@ class _Side:
 def assemble(
     inputs: Inputs,
     old: Sources | None,
-    model: str | None,
+    model: Model | None,
+    comparer: Comparer,
     checkpoint: Path,
     progress: Progress,
     mapper: Mapper | None,
@@ -100,10 +101,10 @@ def assemble(
     new_sequences += sequences.take(own, [], "sequence")
 
     if model is not None:
-        load_model(model)  # If it cannot be had, say so before hours of comparing.
+        model.load()  # If it cannot be had, say so before hours of comparing.
     running = {"checkpoint": checkpoint, "progress": progress, "mapper": mapper}
     if new_sequences:
-        _compare_sequences(sequences, new_sequences, running)
+        _compare_sequences(sequences, new_sequences, comparer)
     if new_chains:
         _compare_structures(structures, new_chains, running)
     sources = _numbered(sorted(names.known), sequences, structures, labels, links)
@@ -204,16 +205,14 @@ def _check_overlap(
             logger.info("%s proteins have %s: %s.", f"{len(lone):,}", what, examples(lone))
 
 
-def _compare_sequences(side: _Side, new: list[str], running: dict[str, Any]) -> None:
-    from gpu_cmsearch.similarity.sequence import compare_sequences
-
+def _compare_sequences(side: _Side, new: list[str], comparer: Comparer) -> None:
     _check_comparable(side, new, "sequence")
     fresh = {name: side.raw[name] for name in new}
     built_in = (table for table in side.tables if table.kind == Kind.PVALUE)
     searched = {table.ids[i] for table in built_in for i in table.searched.tolist()}
-    side.tables.append(compare_sequences(fresh, dict(sorted(side.raw.items())), **running))
+    side.tables.append(comparer.compare(fresh, dict(sorted(side.raw.items()))))
     if earlier := {name: side.raw[name] for name in sorted(searched & side.raw.keys())}:
-        side.tables.append(compare_sequences(earlier, fresh, **running))
+        side.tables.append(comparer.compare(earlier, fresh))
 
 
 def _compare_structures(side: _Side, new: list[str], running: dict[str, Any]) -> None:

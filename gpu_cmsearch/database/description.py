@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from gpu_cmsearch.index import Index
 from gpu_cmsearch.io.store import Record, Store
+from gpu_cmsearch.search.index import Index
 
 
 def describe(store: Store) -> dict[str, dict[str, Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,15 +14,26 @@ from gpu_cmsearch.database.inputs import File
 from gpu_cmsearch.errors import InputError, LimitError
 from gpu_cmsearch.hits import positions
 from gpu_cmsearch.ids import examples, join_ids
+from gpu_cmsearch.io.store import Store
 from gpu_cmsearch.limits import MAX_FEATURES
 from gpu_cmsearch.networks.space import Space
 from gpu_cmsearch.progress import Progress
-from gpu_cmsearch.similarity.language_model import load_model
+from gpu_cmsearch.similarity.language_model import LanguageModel, load_model
 from gpu_cmsearch.sources import Queries, Sources
 
 logger = logging.getLogger(__name__)
 
 Vectors = dict[str, NDArray[np.float16]]
+
+
+class Model(NamedTuple):
+    """A language model that is loaded only if it is needed, and the back end that it follows."""
+
+    name: str
+    backend: str
+
+    def load(self) -> LanguageModel:
+        return load_model(self.name, self.backend)
 
 
 def load_embeddings(given: File | Mapping[str, ArrayLike] | None) -> Vectors:
@@ -42,12 +54,12 @@ def load_embeddings(given: File | Mapping[str, ArrayLike] | None) -> Vectors:
 
 
 def stack(
-    ids: list[str], sequences: list[str], known: Vectors, model: str | None, progress: Progress
+    ids: list[str], sequences: list[str], known: Vectors, model: Model | None, progress: Progress
 ) -> NDArray[np.float16] | None:
     """Return a row for each id: its known vector, the model's for its sequence, or zeros."""
     missing = [i for i, name in enumerate(ids) if name not in known and sequences[i]]
     if model is not None and missing:
-        rows = load_model(model).embed([sequences[i] for i in missing], progress)
+        rows = model.load().embed([sequences[i] for i in missing], progress)
         known = known | {ids[i]: row for i, row in zip(missing, rows, strict=True)}
     widths = sorted({len(known[name]) for name in ids if name in known})
     if not widths:
@@ -68,7 +80,7 @@ def with_embeddings(
     sources: Sources,
     old: Sources | None,
     given: Vectors,
-    model: str | None,
+    model: Model | None,
     id_map: Mapping[str, str],
     progress: Progress,
 ) -> Sources:
@@ -96,32 +108,54 @@ def with_embeddings(
     return replace(sources, embeddings=rows, has_sequence=sources.has_sequence | present)
 
 
-def query_rows(
-    queries: Queries, given: Vectors, space: Space, model: str | None, progress: Progress
-) -> NDArray[np.float16] | None:
-    """Return the queries' embeddings, checked against the database's `space`, or None."""
-    rows = stack(queries.ids, queries.sequences, given, model, progress)
-    if rows is None:
-        return None
-    if lacking := [name for name, row in zip(queries.ids, rows, strict=True) if not row.any()]:
-        raise InputError(f"{len(lacking):,} queries have no embedding: {examples(lacking)}.")
-    if rows.shape[1] != len(space.mean):
-        raise InputError(
-            f"The queries' embeddings have {rows.shape[1]:,} features, and the database's "
-            f"{len(space.mean):,}: they are not of the same model."
-        )
-    return rows
+class QueryEmbedder:
+    """Gives blocks of queries their embeddings, if the database has them and the queries can."""
+
+    def __init__(
+        self,
+        store: Store,
+        space: Space | None,
+        model: Model | None,
+        given: File | Mapping[str, ArrayLike] | None,
+        progress: Progress,
+    ) -> None:
+        self.given = load_embeddings(given)
+        if self.given and space is None:
+            raise InputError("The database has no embeddings to compare the queries' with.")
+        self._store, self._space, self._model, self._progress = store, space, model, progress
+        self._unchecked = None if self.given else model
+
+    def embedded(self, queries: Queries) -> Queries:
+        if self._space is None:
+            return queries
+        rows = stack(queries.ids, queries.sequences, self.given, self._model, self._progress)
+        if rows is None and not self.given:
+            return queries
+        present = np.zeros(len(queries), bool) if rows is None else rows.any(axis=1)
+        if rows is None or not present.all():
+            lacking = [queries.ids[i] for i in np.flatnonzero(~present)]
+            raise InputError(f"{len(lacking):,} queries have no embedding: {examples(lacking)}.")
+        if rows.shape[1] != len(self._space.mean):
+            raise InputError(
+                f"The queries' embeddings have {rows.shape[1]:,} features, and the database's "
+                f"{len(self._space.mean):,}: they are not of the same model."
+            )
+        if self._unchecked is not None:
+            stored = self._store.read("sources/embeddings", np.ndarray)
+            check_model(self._unchecked, self._space.sequences, stored, stored.any(axis=1))
+            self._unchecked = None
+        return replace(queries, embeddings=rows)
 
 
-def check_model(model: str, sequences: list[str], rows: NDArray, usable: ArrayLike) -> None:
+def check_model(model: Model, sequences: list[str], rows: NDArray, usable: ArrayLike) -> None:
     """Embed one protein again, to prove that `rows` came from this model and our pooling."""
     choices = [i for i in np.flatnonzero(usable) if sequences[i]]
     if not choices:
         return
     shortest = min(choices, key=lambda i: len(sequences[i]))
-    [fresh], stored = load_model(model).embed([sequences[shortest]]), rows[shortest].astype(float)
+    [fresh], stored = model.load().embed([sequences[shortest]]), rows[shortest].astype(float)
     if len(fresh) != len(stored) or np.linalg.norm(fresh - stored) > 0.02 * np.linalg.norm(stored):
         raise InputError(
-            f"The stored or given embeddings are not what {model} gives. Build again with either "
-            "--embed or --embeddings, or restore the model."
+            f"The stored or given embeddings are not what {model.name} gives. Build again with "
+            "either --embed or --embeddings, or restore the model."
         )

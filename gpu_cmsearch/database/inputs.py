@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.sequences import check_sequences
 from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import Hits
 from gpu_cmsearch.ids import unify
-from gpu_cmsearch.io.fasta import read_fasta
+from gpu_cmsearch.io.fasta import fasta_records, is_fasta
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.io.hits.columns import Side
 from gpu_cmsearch.io.text import id_fault
@@ -38,7 +39,7 @@ class Inputs:
 
     Attributes:
         sequence_hits: All-against-all hits. Likewise `structure_hits`.
-        sequences: FASTA. Those that no table names are compared by phmmer.
+        sequences: FASTA. Those that no table names are compared here.
         structures: PDB or mmCIF files, or folders. Those that no table names are compared by
             TM-align. They supply the sequences too, if `sequences` is not given.
         labels: SCOP or CATH codes.
@@ -122,13 +123,24 @@ def load_hits(given: Tables, side: Side, columns: str | None, score: str | None)
 
 def load_sequences(given: File | Mapping[str, str]) -> dict[str, str]:
     """Read FASTA, or check sequences that come from Python."""
+    return dict(sequence_records(given))
+
+
+def sequence_records(given: File | Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield what `load_sequences` returns, a record at a time."""
     if not isinstance(given, Mapping):
-        return read_fasta(Path(given))
+        return fasta_records(Path(given))
     check_ids(given)
-    for name, sequence in given.items():
-        if not (sequence.isascii() and sequence.isalpha()):
-            raise InputError(f"The sequence of {name} must be amino-acid letters and nothing else.")
-    return {name: sequence.upper() for name, sequence in given.items()}
+    check_sequences(given)
+    return ((name, sequence.upper()) for name, sequence in given.items())
+
+
+def as_sequences(given: Any) -> File | Mapping[str, str] | None:
+    """Return the sequences or the FASTA file that queries are, or None if they are hits."""
+    if isinstance(given, Mapping):
+        return given
+    paths = paths_in(given)
+    return paths[0] if len(paths) == 1 and is_fasta(paths[0]) else None
 
 
 def load_id_map(given: File | Mapping[str, str] | None) -> Mapping[str, str]:

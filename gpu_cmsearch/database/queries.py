@@ -10,9 +10,9 @@ from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import Hits, merge, positions
 from gpu_cmsearch.ids import examples, join_ids
 from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.sources import Queries
-from gpu_cmsearch.threads import Mapper
 
 logger = logging.getLogger(__name__)
 
@@ -58,31 +58,13 @@ def from_tables(
 
 
 def from_sequences(
-    sequences: Mapping[str, str],
-    ids: list[str],
-    stored: list[str],
-    joint: bool,
-    progress: Progress,
-    mapper: Mapper | None,
+    sequences: Mapping[str, str], subjects: Subjects, joint: bool, comparer: Comparer
 ) -> Queries:
-    """Search sequences against the database's own with phmmer. They keep their order."""
-    from gpu_cmsearch.similarity.sequence import compare_sequences
-
-    targets = {name: sequence for name, sequence in zip(ids, stored, strict=True) if sequence}
-    if not targets:
-        raise InputError(
-            "The database holds no sequences to compare FASTA queries with. Build it with "
-            "--sequences, or give the queries as a table of hits."
-        )
-    names = list(sequences)
-
-    def against(others: Mapping[str, str], order: list[str]) -> tuple[Pairs]:
-        hits = compare_sequences(sequences, others, progress=progress, mapper=mapper)
-        ends = positions(names, hits.ids), positions(order, hits.ids)
-        return (_pairs(hits, *ends),)
-
-    among = against(sequences, names) if joint else ()
-    return Queries(names, against(targets, ids), among, list(sequences.values()))
+    """Compare sequences with the database's, and for a joint search with each other."""
+    queries = Queries.of(sequences)
+    texts = queries.sequences
+    among = (comparer.pairs(texts, comparer.subjects(texts)),) if joint else ()
+    return replace(queries, pairs=(comparer.pairs(texts, subjects),), among=among)
 
 
 def just_one(queries: Queries, wanted: str, database_size: int) -> Queries:

@@ -1,15 +1,17 @@
-"""A search whose blocks of queries are ranked on the workers of a cluster."""
+"""A search whose blocks of queries are compared and ranked on the workers of a cluster."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.cluster import Cluster
-from gpu_cmsearch.index import Index
-from gpu_cmsearch.search import Ranked, Searcher
+from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.searcher import Ranked, Searcher
+from gpu_cmsearch.search.sequences import SequenceEntry
+from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.sources import Queries
 
 _BLOCKS_PER_THREAD = 2
@@ -18,37 +20,45 @@ _MOST_QUERIES = 4096
 _MOST_HITS = 1 << 21
 
 
-def rank_on(
-    cluster: Cluster, local: Searcher, queries: Queries, backend: str, top: int, max_evalue: float
-) -> Iterator[Ranked]:
-    """Return what `local.rank` would. Each worker chooses its own device by `backend`."""
-    local.rank(_block(queries, slice(0, 0)), top, max_evalue)  # Checks them; computes nothing.
-    return _gather(cluster, _Ranking(local.index, backend, top, max_evalue), queries, top)
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Ranks blocks on a worker, whose device gets the database with the first.
 
+    Attributes:
+        subjects: What the queries' sequences are to be compared with; None if they have their hits.
+        backend: Each worker chooses its own device by this.
+    """
 
-def _gather(cluster: Cluster, ranking: "_Ranking", queries: Queries, top: int) -> Iterator[Ranked]:
-    share = -(-len(queries) // (_BLOCKS_PER_THREAD * cluster.threads()))
-    size = max(min(share, _MOST_QUERIES, _MOST_HITS // top), _FEWEST_QUERIES)
-    firsts = range(0, len(queries), size)
-    blocks = (_block(queries, slice(first, first + size)) for first in firsts)
-    for first, parts in zip(firsts, cluster(ranking, blocks), strict=True):
-        for part in parts:
-            span = range(first + part.span.start, first + part.span.stop)
-            yield replace(part, span=span, query=part.query + np.int32(first))
+    index: Index
+    subjects: Subjects | None
+    backend: str
+    top: int
+    max_evalue: float
 
-
-class _Ranking:
-    """Ranks blocks on a worker, whose device gets the networks with the first."""
-
-    def __init__(self, index: Index, backend: str, top: int, max_evalue: float) -> None:
-        self._index, self._backend, self._top, self._max_evalue = index, backend, top, max_evalue
+    def run_on(self, cluster: Cluster, batches: Iterable[Queries], count: int) -> Iterator[Ranked]:
+        """Yield what a local search of these `count` queries would."""
+        share = -(-count // (_BLOCKS_PER_THREAD * cluster.threads()))
+        size = max(min(share, _MOST_QUERIES, _MOST_HITS // self.top), _FEWEST_QUERIES)
+        blocks = (_block(b, slice(at, at + size)) for b in batches for at in range(0, len(b), size))
+        done = 0
+        for parts in cluster(self, blocks):
+            for part in parts:
+                yield replace(part, first=part.first + done, query=part.query + np.int32(done))
+            done += sum(len(part.ids) for part in parts)
 
     def __call__(self, queries: Queries) -> list[Ranked]:
-        return list(self._searcher.rank(queries, self._top, self._max_evalue))
+        if self.subjects is not None:
+            queries = self._entry.compared(queries)
+        return list(self._searcher.rank([queries], self.top, self.max_evalue))
 
     @cached_property
     def _searcher(self) -> Searcher:
-        return Searcher(self._index, get_backend(self._backend))
+        return Searcher(self.index, get_backend(self.backend))
+
+    @cached_property
+    def _entry(self) -> SequenceEntry:
+        assert self.subjects is not None
+        return SequenceEntry(self.subjects, self.index.networks, self._searcher.backend)
 
 
 def _block(queries: Queries, rows: slice) -> Queries:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Self
 
 from gpu_cmsearch.database.inputs import File
-from gpu_cmsearch.index import Index
 from gpu_cmsearch.io.store import Record, Store
 from gpu_cmsearch.options import Options
+from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.sources import Sources
 
 

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.database.assemble import assemble
+from gpu_cmsearch.database.embeddings import Model
 from gpu_cmsearch.database.inputs import Inputs
 from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.index import derive
 from gpu_cmsearch.io.atomic import atomic_path, check_output
 from gpu_cmsearch.io.store import InputFile, Record, Store, check_replaceable, write_store
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.search.index import derive, deriving_seconds
+from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.sources import Sources
 from gpu_cmsearch.threads import Mapper
 
@@ -35,7 +37,7 @@ class Writer:
         """Write a new database."""
         self._check()
         with atomic_path(self.path, self._remove_checkpoints) as partial:
-            self._write(partial, options, None, ())
+            self._write(partial, options, None)
 
     def add(self) -> int:
         """Extend the file as the last writer left it, and return the number of new proteins."""
@@ -44,13 +46,12 @@ class Writer:
             atomic_path(self.path, self._remove_checkpoints) as partial,
             closing(Store(self.path)) as store,
         ):
-            old, options = store.read("sources", Sources), store.read("index/options", Options)
-            size = self._write(partial, options, old, store.read("record", Record).inputs)
+            added = self._write(partial, store.read("index/options", Options), store)
             if not store.is_current():  # Not every file system has locks, nor does `mv` ask.
                 raise InputError(
                     f"{self.path} was replaced by another process meanwhile: run `add` again."
                 )
-        return size - len(old)
+        return added
 
     @property
     def _checkpoints(self) -> Path:
@@ -62,18 +63,24 @@ class Writer:
         check_output(self.path, (file for _, file in self.inputs.files() if not file.is_dir()))
         check_replaceable(self.path)
 
-    def _write(
-        self, partial: Path, options: Options, old: Sources | None, earlier: tuple[InputFile, ...]
-    ) -> int:
-        device = get_backend(self.backend)
-        sources = assemble(
-            self.inputs, old, options.embed, self._checkpoints, self.progress, self.mapper
-        )
-        files = [*earlier, *(InputFile.of(*file) for file in self.inputs.files())]
+    def _write(self, partial: Path, options: Options, store: Store | None) -> int:
+        """Write the inputs, with what `store` holds, and return how many proteins they add."""
+        get_backend(self.backend, 0)  # If it cannot be had, say so before reading anything.
+        running = self._checkpoints, self.progress, self.mapper
+        comparer, old, files = Comparer(self.backend, *running), None, []
+        if store is not None:
+            old, files = store.read("sources", Sources), [*store.read("record", Record).inputs]
+            if (subjects := store.subjects()) is not None:
+                comparer.remember(subjects, old.sequences)
+        model = None if options.embed is None else Model(options.embed, self.backend)
+        sources = assemble(self.inputs, old, model, comparer, *running)
+        subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
+        files += [InputFile.of(*file) for file in self.inputs.files()]
+        device = get_backend(self.backend, deriving_seconds(sources))
         logger.info("Calibrating with %s on %s.", device.name, device.describe())
         index = derive(sources, options, device, self.progress)
-        write_store(partial, Record.of(sources, files), sources, index)
-        return len(sources)
+        write_store(partial, Record.of(sources, files), sources, index, subjects)
+        return len(sources) - len(old or ())
 
     def _remove_checkpoints(self) -> None:
         """Remove the comparers' folders, and nothing else that has been put beside them."""

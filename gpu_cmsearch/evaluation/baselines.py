@@ -12,8 +12,9 @@ from gpu_cmsearch.evaluation.fold import Fold, Method, propagated, structure_onl
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.walk import random_walk
 from gpu_cmsearch.hits import Kind
-from gpu_cmsearch.networks.graph import entry_rows, from_entries, symmetric, through
+from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.pairs import Pairs, numbering
+from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, through
 
 # Six settings for every method that has any, this program's included.
 _FINE = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97)

@@ -17,6 +17,7 @@ from gpu_cmsearch.evaluation.truth import all_truths, label_truth
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.search.index import deriving_seconds
 from gpu_cmsearch.sources import Sources
 from gpu_cmsearch.threads import Mapper
 
@@ -84,7 +85,7 @@ def compare(
     sweep = [options.changed(alpha=a, beta=b) for a, b in dict.fromkeys(product(alphas, betas))]
     chosen = [choose(Solver, name, "solver") for name in dict.fromkeys(solvers or Solver)]
     truths = all_truths(sources, label_truth(sources, labels), tm_thresholds)
-    device = get_backend(backend)
+    device = get_backend(backend, len(sweep) * deriving_seconds(sources))
     fold = deal(sources, max(32, len(sources) // _MOST_ROWS), seed)
     views = [View(truth, ALL, truth.known) for truth in truths]
     plan = Plan(sources, options, device.name, DEPTH, fold, views, {})

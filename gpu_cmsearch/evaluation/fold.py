@@ -11,10 +11,10 @@ from scipy.sparse import csr_array
 from gpu_cmsearch.backends.base import Backend, Runner
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.truth import tm_scores
-from gpu_cmsearch.index import derive
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.options import Options
-from gpu_cmsearch.search import rank
+from gpu_cmsearch.search.index import derive
+from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem, Settings
 from gpu_cmsearch.sources import Sources

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.networks.graph import entry_rows
+from gpu_cmsearch.runtime.sparse import entry_rows
 
 
 @dataclass(frozen=True, eq=False)

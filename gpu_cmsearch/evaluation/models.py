@@ -22,6 +22,7 @@ from gpu_cmsearch.modelling.builder import Builder, Model, for_each_query
 from gpu_cmsearch.modelling.scores import Scores, score_model
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.search.index import deriving_seconds
 from gpu_cmsearch.sources import Sources
 
 ENTS = "ENTS-style"
@@ -116,7 +117,8 @@ def evaluate_models(
         raise InputError("Models need sequences and coordinates: build with --structures.")
     truths = all_truths(sources, label_truth(sources, None), None)
     views = [View(truth, ALL, truth.known) for truth in truths]
-    plan = Plan(sources, options, get_backend(backend).name, DEPTH, fold, views, {})
+    device = get_backend(backend, count * deriving_seconds(sources))
+    plan = Plan(sources, options, device.name, DEPTH, fold, views, {})
     walks = grids()[ENTS]
     middle = list(walks)[len(walks) // 2]
     tuned = tune(plan, {ENTS: walks}, map, progress)[ENTS] if views else (middle, middle)
@@ -124,7 +126,7 @@ def evaluate_models(
     ours: dict[str, Method] = {RAW: propagated} if raw else {CALIBRATED: calibrated}
     names, rows, estimates = [], [], []
     for number in range(count):
-        part = Fold(sources, fold == number, options, get_backend(backend), _LISTED)
+        part = Fold(sources, fold == number, options, device, _LISTED)
         methods = ours | {DIRECT: direct, ENTS: walks[tuned[number % 2]]}
         for protein, row, estimate in _model_fold(part, methods, sources.chains, judged):
             names.append(sources.ids[protein])
@@ -147,7 +149,7 @@ def _model_fold(
 ) -> Iterator[tuple[int, list[tuple[Scores, Scores]], float]]:
     """Yield each judged protein, each method's best and first scores, and our first estimate."""
     listings = [method(fold) for method in methods.values()]
-    builder = Builder(fold.rest, fold.networks, fold.options.embed)
+    builder = Builder(fold.rest, fold.networks, fold.options.embed, backend=fold.backend.name)
 
     def work(item: tuple[int, Query]) -> tuple[int, list[tuple[Scores, Scores]], float]:
         number, query = item

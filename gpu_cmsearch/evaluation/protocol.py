@@ -21,6 +21,8 @@ from gpu_cmsearch.ids import examples
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.search.index import deriving_seconds
 from gpu_cmsearch.sources import Sources
 from gpu_cmsearch.threads import Mapper, thread_map
 
@@ -106,7 +108,9 @@ def evaluate(
         pairs = [_numbered(table, sources, name) for table in hits]
         fixed[_unused(name, fixed | candidates)] = partial(from_table, tables=pairs)
 
-    device = get_backend(backend).name if scheduler is None else backend
+    seconds = costs.propagating(len(sources), sources.hit_count, options.solver, len(sources))
+    seconds += 0 if raw else folds * deriving_seconds(sources)
+    device = get_backend(backend, seconds).name if scheduler is None else backend
     plan, count = Plan(sources, options, device, top, fold, views, {}), int(fold.max()) + 1
     with connect(scheduler, mapper) as mapper:
         mapper = mapper or _default_mapper(sources, options, raw, device)
@@ -120,8 +124,8 @@ def evaluate(
 
 
 def _default_mapper(sources: Sources, options: Options, raw: bool, backend: str) -> Mapper:
-    rows = sum(map(len, sources.sequence_pairs + sources.structure_pairs))
-    light = raw and rows <= _MOST_ROWS_FOR_THREADS and options.solver != Solver.BARTELS_STEWART
+    small = sources.hit_count <= _MOST_ROWS_FOR_THREADS
+    light = raw and small and options.solver != Solver.BARTELS_STEWART
     return thread_map if light and backend == BackendName.NUMPY else map
 
 

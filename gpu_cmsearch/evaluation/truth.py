@@ -13,7 +13,8 @@ from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import Kind, positions
 from gpu_cmsearch.ids import examples, join_ids
 from gpu_cmsearch.labels import Labels
-from gpu_cmsearch.networks.graph import from_entries, symmetric
+from gpu_cmsearch.networks.graph import symmetric
+from gpu_cmsearch.runtime.sparse import from_entries
 from gpu_cmsearch.sources import Sources
 
 PAPER_THRESHOLD = 0.6

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, diags_array, eye_array
 
 from gpu_cmsearch.evaluation.fold import Fold
 from gpu_cmsearch.evaluation.listing import Listing
-from gpu_cmsearch.networks.graph import nearest
+from gpu_cmsearch.runtime.sparse import nearest
 from gpu_cmsearch.solvers.problem import Problem, Settings, normalise
 
 _LEAST_TM_SCORE = 0.4

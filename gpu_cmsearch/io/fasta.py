@@ -3,6 +3,7 @@
 import logging
 import re
 import string
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -30,7 +31,12 @@ def is_fasta(path: Path) -> bool:
 
 
 def read_fasta(path: Path) -> dict[str, str]:
-    """Return each record's residues in upper case, by the first word of its header, in order.
+    """Return each record's residues in upper case, by the first word of its header, in order."""
+    return dict(fasta_records(path))
+
+
+def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield the ids and sequences of `read_fasta`. Only the ids are kept in memory.
 
     Gaps and stops are dropped. Empty records, DNA and exact repeats are skipped with a warning.
     """
@@ -46,22 +52,22 @@ def read_fasta(path: Path) -> dict[str, str]:
     records = text.records(b">")
     if re.search(r"^[A-Za-z]{20,}$", next(records)[1], re.MULTILINE):
         raise text.error(1, "residues come before the first '>' header.")
-    sequences: dict[str, str] = {}
+    seen: dict[str, int] = {}
     for line, record in records:
         header, _, body = record[1:].partition("\n")
         name = text.check_id(line, "".join(header.split(maxsplit=1)[:1]))
         residues = _residues(text, line, name, body)
-        if reason := _reason_to_skip(residues, sequences.get(name)):
+        if reason := _reason_to_skip(residues, seen.get(name)):
             logger.warning("%s, line %d: skipped %s: %s.", path, line, name, reason)
-        elif name in sequences:
+        elif name in seen:
             raise text.error(line, f"the id {name} is used twice, for different sequences.")
-        elif len(sequences) == MAX_PROTEINS:
+        elif len(seen) == MAX_PROTEINS:
             raise LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
         else:
-            sequences[name] = residues
-    if not sequences:
+            seen[name] = hash(residues)
+            yield name, residues
+    if not seen:
         raise InputError(f"{path} has no protein sequence.")
-    return sequences
 
 
 def _residues(text: Text, line: int, name: str, body: str) -> str:
@@ -80,10 +86,10 @@ def _residues(text: Text, line: int, name: str, body: str) -> str:
     return residues.upper()
 
 
-def _reason_to_skip(residues: str, earlier: str | None) -> str | None:
+def _reason_to_skip(residues: str, earlier: int | None) -> str | None:
     if not residues:
         return "it has no residues"
-    if residues == earlier:
+    if hash(residues) == earlier:
         return "it repeats an earlier record"
     if len(residues) >= _SHORTEST_DNA and not residues.strip("ACGTUN") and len(set(residues)) > 3:
         return "it is DNA or RNA, so translate it first"

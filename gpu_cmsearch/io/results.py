@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpu_cmsearch.search import Ranked
+from gpu_cmsearch.search.searcher import Ranked
 
 SCHEMA = pa.schema(
     {
@@ -31,18 +31,18 @@ def strings(items: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(items), buffers)
 
 
-def to_batch(hits: Ranked, queries: pa.Array, proteins: pa.Array) -> pa.RecordBatch:
+def to_batch(hits: Ranked, proteins: pa.Array) -> pa.RecordBatch:
     """Name the hits. A query with none gets one row, of rank 0 and otherwise empty."""
-    span = np.arange(hits.span.start, hits.span.stop, dtype=np.int32)
-    empty = span[np.bincount(hits.query - span[0], minlength=len(span)) == 0]
-    at = np.searchsorted(hits.query, empty)
+    query = hits.query - np.int32(hits.first)
+    empty = np.flatnonzero(np.bincount(query, minlength=len(hits.ids)) == 0)
+    at = np.searchsorted(query, empty)
 
     def column(values: NDArray, absent: float) -> pa.Array:
         values = np.insert(values, at, absent)
         return _numbers(values, values != absent)
 
     arrays = [
-        queries.take(_numbers(np.insert(hits.query, at, empty))),
+        strings(hits.ids).take(_numbers(np.insert(query, at, empty))),
         proteins.take(column(hits.target, -1)),
         _numbers(np.insert(hits.rank, at, 0)),
         column(hits.score, -np.inf),

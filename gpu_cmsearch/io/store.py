@@ -15,8 +15,10 @@ import numpy as np
 
 from gpu_cmsearch import __version__
 from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.index import Index
 from gpu_cmsearch.io import tree
+from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.similarity.backgrounds import METHOD
+from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.sources import Sources
 
 FORMAT = b"gpu-cmsearch database"
@@ -104,6 +106,11 @@ class Store:
         with self._reading():
             return tree.read(self._file, name, kind)
 
+    def subjects(self) -> Subjects | None:
+        """Return the sequences as made ready for searching, unless absent or of another method."""
+        current = self.read("subjects/method", int | None) == METHOD
+        return self.read("subjects", Subjects) if current else None
+
     def verify(self) -> None:
         """Check every stored array against its checksum, one at a time."""
 
@@ -144,13 +151,16 @@ def check_replaceable(path: Path) -> None:
         raise InputError(f"{path} exists and is not a database: choose another name, or delete it.")
 
 
-def write_store(path: Path, record: Record, sources: Sources, index: Index) -> None:
+def write_store(
+    path: Path, record: Record, sources: Sources, index: Index, subjects: Subjects | None = None
+) -> None:
     """Write a database to a path that `atomic_path` gave."""
     # Made in memory, because HDF5 cannot be trusted to close a file cleanly on a full disk.
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs.update(format=np.bytes_(FORMAT), version=VERSION)
-        for name, value in (("record", record), ("sources", sources), ("index", index)):
+        parts = {"record": record, "sources": sources, "index": index, "subjects": subjects}
+        for name, value in parts.items():
             tree.write(file, name, value, type(value))
     path.write_bytes(image.getbuffer())
 

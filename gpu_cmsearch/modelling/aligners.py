@@ -156,11 +156,11 @@ class Aligners:
         return table, tmscore
 
 
-def embedder(model: str) -> Embedder:
+def embedder(model: str, backend: str) -> Embedder:
     """Return the residue embeddings of a language model, which is run by one thread at a time."""
     from gpu_cmsearch.similarity.language_model import load_model
 
-    network, lock = load_model(model), Lock()
+    network, lock = load_model(model, backend), Lock()
 
     @lru_cache(_KEPT_EMBEDDINGS)
     def embed(sequence: str) -> NDArray:

@@ -76,14 +76,17 @@ class Builder:
         networks: Networks,
         embed: str | None = None,
         tables: Parameters | None = None,
+        backend: str = "auto",
     ) -> None:
         self.library = Library(sources, networks, tables or fitted())
-        self._embedder = embedder(embed) if embed else None
+        self._embedder = embedder(embed, backend) if embed else None
 
     def prepare(self, queries: Queries) -> Iterator[Query]:
         """Yield each query with its direct hits."""
         networks = self.library.networks
-        hits = networks.hit_matrix(queries, lambda rows: np.exp(networks.weighting.evidence(rows)))
+        hits = networks.entrance.hit_matrix(
+            queries.pairs, len(queries), networks.weighting.certainty
+        )
         for number, sequence in enumerate(queries.sequences):
             row = slice(*hits.indptr[number : number + 2])
             found = zip(hits.indices[row].tolist(), hits.data[row].tolist(), strict=True)

@@ -79,9 +79,9 @@ def predict(
     reports = (row for path in paths_in(hhr) for row in read_alignments(Path(path)))
     reported = by_pair(reports, list(sequences), sources.ids) if hhr else {}
     truths = _natives(natives, list(sequences), progress)
-    batch = database.read_queries(sequences, progress=progress)
+    batch = database.read_queries(sequences, backend=backend, progress=progress)
     blocks = database.stream(batch, top=top + _SPARE_HITS, max_evalue=max_evalue, backend=backend)
-    builder = Builder(sources, database.index.networks, embed)
+    builder = Builder(sources, database.index.networks, embed, backend=backend)
     number = {name: i for i, name in enumerate(sources.ids)}
 
     def work(item: tuple[Query, list[dict[str, Any]]]) -> Prediction:

@@ -1,8 +1,9 @@
 """The two networks of a database, and the edges that join queries to them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +13,14 @@ from gpu_cmsearch.choices import Preset
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.networks.domains import Domains, find_domains
 from gpu_cmsearch.networks.embedded import combine
-from gpu_cmsearch.networks.graph import (
-    entry_rows,
-    from_entries,
-    nearest,
-    neighbour_graph,
-    symmetric,
-)
+from gpu_cmsearch.networks.entrance import Entrance
+from gpu_cmsearch.networks.graph import neighbour_graph, symmetric
 from gpu_cmsearch.networks.space import Space, learn_space
 from gpu_cmsearch.networks.weights import Weighting, score_scale
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, larger, nearest
 from gpu_cmsearch.solvers.problem import Problem, normalise, unit_starts
 from gpu_cmsearch.sources import Queries, Sources
 
@@ -92,36 +90,31 @@ class Networks:
         nodes = self.domains.node_at(proteins[other.targets], other.domains.firsts[theirs] + 20)
         return np.searchsorted(ours, nodes).astype(np.int32)
 
+    @cached_property
+    def entrance(self) -> Entrance:
+        degrees = self.gamma.sum(axis=1) + self.weighting.damping[0]
+        return Entrance(self.domains, degrees, self.weighting, self.sequence_threshold)
+
     def edges(self, queries: Queries) -> csr_array:
         """Return the (queries, n) weights of all the queries' hits."""
+        tables = self.edge_tables(queries)
+        return self.entrance.hit_matrix(tables, len(queries), self.weighting.sequence)
+
+    def edge_tables(self, queries: Queries, xp: ModuleType = np) -> tuple[Pairs, ...]:
+        """Return the queries' hits, with what their embeddings add, on `xp`'s device."""
+        tables = queries.pairs
         if self.space is not None and queries.embeddings is not None:
             points, cut = self.space.place(queries.embeddings), self.domains.cut
-            tables = combine(
-                queries.pairs,
-                points,
-                queries.sequences,
-                _QUERY_NEIGHBOURS,
-                self.space,
-                self.weighting,
-                cut,
-            )
-            queries = replace(queries, pairs=tuple(tables))
-        return self.hit_matrix(queries, self.weighting.sequence)
-
-    def hit_matrix(self, queries: Queries, value: Callable[[Pairs], NDArray]) -> csr_array:
-        """Return the (queries, n) largest positive `value` that any table gives a pair."""
-        matrices, shape = [], (len(queries), len(self.domains))
-        for table in queries.pairs:
-            rows, query, target = self.domains.place(table, queries_too=False)
-            matrices.append(from_entries(query, target, value(table)[rows], shape))
-        return _largest(matrices, shape)
+            given = to_host(tables), points, queries.sequences, _QUERY_NEIGHBOURS
+            tables = tuple(combine(*given, self.space, self.weighting, cut, xp))
+        return to_device(tables, xp)
 
     def attach(self, queries: Queries, options: Options) -> tuple[Problem, csr_array]:
         """Return the problem to solve, and each query's start vector."""
         edges = self.edges(queries)
         if options.joint:
             return self.join(edges, queries.among, options)
-        return self.problem, self.starts(edges, options)
+        return self.problem, self.entrance.starts(edges, options.neighbours)
 
     def join(
         self, edges: csr_array, between: Iterable[Pairs], options: Options
@@ -135,15 +128,6 @@ class Networks:
         links = vstack([self.links, csr_array((count, len(self.targets)))], format="csr")
         nodes = gamma.shape[0]
         return self._problem(gamma, links), unit_starts(np.arange(nodes - count, nodes), nodes)
-
-    def starts(self, edges: csr_array, options: Options) -> csr_array:
-        """Return w_j / sqrt(d_q (d_j + w_j)): a lone query's row of S, were it a node."""
-        starts = nearest(edges, options.neighbours, self.sequence_threshold)
-        damping = self.weighting.damping[0]
-        own = (starts.sum(axis=1) + damping)[entry_rows(starts)]
-        theirs = (self.gamma.sum(axis=1) + damping)[starts.indices] + starts.data
-        starts.data = starts.data / (np.sqrt(own) * np.sqrt(theirs))
-        return starts
 
     def _problem(self, gamma: csr_array, links: csr_array) -> Problem:
         sequence = normalise(gamma, gamma.sum(axis=1) + self.weighting.damping[0])
@@ -190,7 +174,7 @@ def _similarity(weighted: Iterable[tuple[Pairs, NDArray]], domains: Domains) -> 
         rows, query, target = domains.place(table, queries_too=True)
         weights = weights * (table.query != table.target)
         matrices.append(from_entries(query, target, weights[rows], shape))
-    return _largest(matrices, shape)
+    return larger(*matrices) if matrices else csr_array(shape)
 
 
 def _links(sources: Sources, domains: Domains, preset: Preset) -> csr_array:
@@ -222,7 +206,3 @@ def _with_scale(
     unrelated &= linked[sample.query] & linked[sample.target]
     zero, unit = score_scale(sample.value, unrelated, len(np.unique(sample.query)))
     return replace(weighting, score_zero=zero, score_unit=unit)
-
-
-def _largest(matrices: list[csr_array], shape: tuple[int, int]) -> csr_array:
-    return reduce(csr_array.maximum, matrices) if matrices else csr_array(shape)

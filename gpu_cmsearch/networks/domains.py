@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from gpu_cmsearch.networks.graph import entry_rows, from_entries, nearest
 from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace
+from gpu_cmsearch.runtime.sparse import from_entries, nearest
 
 _CONFIDENT = 0.2  # The least weight of a hit that can show a cut.
 _SHORTEST = 30  # Residues.
@@ -39,19 +39,19 @@ class Domains:
         return len(self.owners)
 
     @cached_property
-    def of_protein(self) -> csr_array:
+    def of_protein(self) -> Csr:
         """(proteins, nodes): each protein's nodes in order, as ones."""
-        shape = (self.owners.max(initial=-1) + 1, len(self))
-        return from_entries(self.owners, np.arange(len(self)), np.ones(len(self)), shape)
+        xp, shape = namespace(self.owners), (int((self.firsts == 1).sum()), len(self))
+        return from_entries(self.owners, xp.arange(len(self)), xp.ones(len(self)), shape)
 
     @property
     def cut(self) -> NDArray[np.bool_]:
         """Which proteins have several nodes."""
         return np.bincount(self.owners) > 1
 
-    @property
+    @cached_property
     def any_cut(self) -> bool:
-        return bool(len(self)) and self.firsts[-1] > 1
+        return bool(len(self) and self.firsts[-1] > 1)
 
     def node_at(self, proteins: NDArray, residues: NDArray) -> NDArray[np.int32]:
         """Return the node that holds a residue of each protein."""
@@ -68,39 +68,45 @@ class Domains:
         Args:
             queries_too: The queries are this database's proteins, and become nodes as well.
         """
-        rows: NDArray = np.arange(len(pairs))
-        query, target = pairs.query, pairs.target
+        xp = namespace(self.owners)
+        rows, query, target = xp.arange(len(pairs)), pairs.query, pairs.target
         if not self.any_cut:
             return rows, query, target
-        nodes = self.of_protein[target]
-        rows, target = entry_rows(nodes), nodes.indices
-        query = query[rows]
+        nodes = self.of_protein
+        rows, at = expand(nodes.indptr, target)
+        query, target = query[rows], nodes.indices[at]
         if queries_too:
-            nodes = self.of_protein[query]
-            rows, query, target = rows[entry_rows(nodes)], nodes.indices, target[entry_rows(nodes)]
+            again, at = expand(nodes.indptr, query)
+            rows, query, target = rows[again], nodes.indices[at], target[again]
         if pairs.ranges is None:
             return rows, query, target
-        low, high = self._stretch(target, pairs.ranges[rows, 2:])
+        ranges = pairs.ranges[rows]
+        low, high = self._stretch(target, ranges[:, 2:])
         if queries_too:
-            other_low, other_high = self._stretch(query, pairs.ranges[rows, :2])
-            low, high = np.maximum(low, other_low), np.minimum(high, other_high)
-        most = np.zeros(len(pairs))
-        np.maximum.at(most, rows, high - low)
-        keep = high - low >= most[rows] / 2
+            other_low, other_high = self._stretch(query, ranges[:, :2])
+            low, high = xp.maximum(low, other_low), xp.minimum(high, other_high)
+        most = xp.zeros(len(pairs))
+        xp.maximum.at(most, rows, high - low)
+        keep = xp.flatnonzero(high - low >= most[rows] / 2)
         return rows[keep], query[keep], target[keep]
 
-    def _stretch(self, nodes: NDArray, ranges: NDArray) -> tuple[NDArray, NDArray]:
+    @cached_property
+    def _ends(self) -> Array:
+        """The residue after each node's last."""
+        xp, order = namespace(self.owners), self.of_protein.indices
+        following, ends = xp.roll(self.firsts[order], -1), xp.empty(len(self), np.int64)
+        ends[order] = xp.where(following > 1, following, _END)
+        return ends
+
+    def _stretch(self, nodes: Array, ranges: Array) -> tuple[Array, Array]:
         """Return where each node starts and ends along an alignment that runs from 0 to 1."""
-        order = self.of_protein.indices
-        following = np.append(self.firsts[order][1:], 1)
-        ends = np.empty(len(self), np.int64)
-        ends[order] = np.where(following > 1, following, _END)
-        first, last = ranges.min(axis=1), ranges.max(axis=1)
+        xp, one, other = namespace(nodes), ranges[:, 0], ranges[:, 1]
+        first, last = xp.minimum(one, other), xp.maximum(one, other)
         low, high = (
             ((at - first) / (last + 1 - first)).clip(0, 1)
-            for at in (self.firsts[nodes], ends[nodes])
+            for at in (self.firsts[nodes], self._ends[nodes])
         )
-        return np.where(first > 0, low, 0), np.where(first > 0, high, 1)
+        return xp.where(first > 0, low, 0), xp.where(first > 0, high, 1)
 
 
 def find_domains(proteins: int, weighted: Iterable[tuple[Pairs, NDArray]]) -> Domains:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ def combine(
     space: Space,
     weighting: Weighting,
     cut: NDArray[np.bool_],
+    xp: ModuleType = np,
 ) -> list[Pairs]:
     """Return the tables and each point's `count` neighbours, as E-values that include the cosine.
 
@@ -30,6 +32,7 @@ def combine(
         points, sequences: The queries'. Where a pair has both sequences, its Smith-Waterman score
             counts too, since search tools drop the weak hits that a close embedding would confirm.
         cut: The proteins of several domains. Their embeddings stand for no one domain.
+        xp: Where the sequences are aligned. All else is on the host.
     """
     query, target = (ends.astype(np.int32) for ends in space.neighbours(points, count))
     near = Pairs(Kind.EVALUE, query, target, np.full(len(query), np.exp(-_NO_HIT))).select(
@@ -39,7 +42,7 @@ def combine(
     for table in (*tables, near):
         evidence = weighting.evidence(table)
         if any(sequences):
-            aligned = -log_pvalues(sequences, space.sequences, table.query, table.target)
+            aligned = -log_pvalues(sequences, space.sequences, table.query, table.target, xp)
             aligned -= np.log(weighting.sequences)
             best = aligned if table is near else np.maximum(evidence, aligned)
             evidence = np.where(np.isfinite(aligned), best, evidence)

@@ -10,6 +10,7 @@ from gpu_cmsearch.choices import Preset
 from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.arrays import namespace
 
 Weights = NDArray[np.float64]
 
@@ -50,12 +51,17 @@ class Weighting:
 
     def evidence(self, pairs: Pairs) -> Weights:
         """Return -ln E of each sequence hit, or what its value is worth on that scale."""
+        xp = namespace(pairs.value)
         if (evalues := pairs.evalues(self.sequences)) is not None:
-            return -np.log(evalues)
+            return -xp.log(evalues)
         if pairs.kind == Kind.SCORE:
             return ((pairs.value - self.score_zero) / (self.score_unit or np.inf)).clip(-50, 690)
         chance = pairs.value.clip(1e-9, 1 - 1e-4)
-        return _EVEN_ODDS + np.log(chance / (1 - chance))
+        return _EVEN_ODDS + xp.log(chance / (1 - chance))
+
+    def certainty(self, pairs: Pairs) -> Weights:
+        """Return 1 / E of each sequence hit, or of the E-value that its value is worth."""
+        return namespace(pairs.value).exp(self.evidence(pairs))
 
     def sequence(self, pairs: Pairs) -> Weights:
         """Return the weight of each sequence hit. One that is not positive makes no edge."""
@@ -111,7 +117,7 @@ def score_scale(scores: Weights, unrelated: NDArray[np.bool_], queries: int) -> 
 
 def sigmoid(x: NDArray) -> NDArray:
     """Return 1 / (1 + exp(-x))."""
-    return 1 / (1 + np.exp(-x.clip(-80, 80)))
+    return 1 / (1 + namespace(x).exp(-x.clip(-80, 80)))
 
 
 def _graded(evidence: Weights, middle: float, slope: float, growth: float) -> Weights:
@@ -126,10 +132,11 @@ def _paper(pairs: Pairs, database_size: int) -> Weights:
     if pairs.kind != Kind.SCORE:
         return pairs.value
     best = _row_maxima(pairs)[pairs.query]
-    return pairs.value / np.where(best > 0, best, np.inf)
+    return pairs.value / namespace(best).where(best > 0, best, np.inf)
 
 
 def _row_maxima(pairs: Pairs) -> Weights:
-    best = np.zeros(pairs.query.max(initial=0) + 1)
-    np.maximum.at(best, pairs.query, pairs.value)
+    xp = namespace(pairs.value)
+    best = xp.zeros(int(pairs.query.max()) + 1 if len(pairs) else 0)
+    xp.maximum.at(best, pairs.query, pairs.value)
     return best

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gpu_cmsearch.explain import Explanation
 from gpu_cmsearch.plots.figure import new_figure, plain, save_figure
+from gpu_cmsearch.search.explain import Explanation
 
 _COLOURS = {"sequence": "#2a8a4a", "link": "#2b6cb0", "structure": "#c98a00"}
 _FILLS = {"sequence": "#e3f4e8", "structure": "#fdf3d7"}

@@ -6,17 +6,42 @@ cannot be said in array operations is a primitive, with twins `cpu.py` and `cuda
 
 import sys
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 Array: TypeAlias = Any
 """A NumPy array, or a CuPy array."""
 
+Csr: TypeAlias = Any
+"""SciPy's `csr_array`, or a `DeviceCsr`."""
+
 Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceCsr:
+    """The arrays of a CSR matrix on a GPU, by SciPy's names. The indices are int32."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, int]
+
+    @property
+    def nnz(self) -> int:
+        return len(self.data)
+
+
+def csr(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> Csr:
+    """Return the matrix of these arrays, on their device."""
+    if namespace(data) is np:
+        return csr_array((data, indices, indptr), shape)
+    return DeviceCsr(data, indices, indptr, shape)
 
 
 def namespace(array: Array) -> Any:
@@ -30,18 +55,23 @@ def primitives(package: str, array: Array) -> Any:
 
 
 def to_device(value: Value, xp: ModuleType) -> Value:
-    """Return an array, or tuples and dataclasses of them, with every array on `xp`'s device."""
+    """Return an array or a matrix, or tuples and dataclasses of them, on `xp`'s device."""
     return to_host(value) if xp is np else _mapped(value, xp.asarray)
 
 
 def to_host(value: Value) -> Value:
-    """Return an array, or tuples and dataclasses of them, with NumPy arrays throughout."""
+    """Return an array or a matrix, or tuples and dataclasses of them, on the host."""
     return _mapped(value, lambda array: array if namespace(array) is np else array.get())
 
 
 def _mapped(value: Any, move: Callable[[Array], Array]) -> Any:
     if isinstance(value, tuple):
         return tuple(_mapped(item, move) for item in value)
+    if isinstance(value, csr_array | DeviceCsr):
+        pattern = (
+            move(part.astype(np.int32, copy=False)) for part in (value.indices, value.indptr)
+        )
+        return csr(move(value.data), next(pattern), next(pattern), value.shape)
     if is_dataclass(value) and not isinstance(value, type):
         moved = {field.name: _mapped(getattr(value, field.name), move) for field in fields(value)}
         return replace(value, **moved)

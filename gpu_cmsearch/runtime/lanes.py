@@ -2,7 +2,7 @@
 
 LLVM does not keep a short inner loop's accumulators in registers by itself, nor find saturating
 arithmetic, so a row of an array is given a vector type of its own. The operations here are LLVM's
-portable ones, which it lowers to AVX-512, AVX2 or NEON and splits over whatever registers there are.
+portable ones, which it lowers to AVX-512, AVX2 or NEON and splits over the registers at hand.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,9 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 from numpy.typing import DTypeLike, NDArray
 
-ROW_BYTES = 128  # Of floats. Wider rows spill the cache; narrower ones spend their time on the loop.
+ROW_BYTES = (
+    128  # Of floats. Wider rows spill the cache; narrower ones spend their time on the loop.
+)
 _ALIGNMENT = 64
 _INDEX = ir.IntType(32)
 
@@ -55,6 +57,7 @@ class Lanes(types.Type):
 
     def __init__(self, dtype: types.Float | types.Integer) -> None:
         self.dtype, self.count = dtype, lane_count(dtype.name)
+        self.bits = 8 * np.dtype(dtype.name).itemsize
         self.floating = isinstance(dtype, types.Float)
         super().__init__(name=f"Lanes({dtype}, {self.count})")
 
@@ -85,7 +88,7 @@ def _broadcast(builder: Any, vector: Any, scalar: Any) -> Any:
 
 def _call(builder: Any, name: str, lanes: Lanes, *args: Any, result: Any = None) -> Any:
     kind = ir.FunctionType(result or args[0].type, [arg.type for arg in args])
-    name = f"llvm.{name}.v{lanes.count}{'f' if lanes.floating else 'i'}{lanes.dtype.bitwidth}"
+    name = f"llvm.{name}.v{lanes.count}{'f' if lanes.floating else 'i'}{lanes.bits}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
@@ -157,7 +160,7 @@ saturating_add = _pairwise(lambda b, *args: _call(b, "sadd.sat", *args))
 saturating_subtract = _pairwise(lambda b, *args: _call(b, "ssub.sat", *args))
 
 following = _pairwise(
-    lambda b, lanes, *args: _shuffle(b, *args, range(lanes.count - 1, 2 * lanes.count - 1))
+    lambda b, lanes, x, y: _shuffle(b, x, y, range(lanes.count - 1, 2 * lanes.count - 1))
 )
 """Returns the last lane of the first row, followed by all but the last lane of the second."""
 
@@ -181,7 +184,7 @@ def running_maximum(typing: Any, value: Any) -> Lowering:
 def last_lane(typing: Any, value: Any) -> Lowering:
     """Return the last lane's value in every lane."""
     lanes = [value.count - 1] * value.count
-    return value(value), lambda context, builder, _, args: _shuffle(builder, *args, *args, lanes)
+    return value(value), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], lanes)
 
 
 @intrinsic

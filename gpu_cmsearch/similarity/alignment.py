@@ -1,42 +1,32 @@
-"""Smith-Waterman scores of chosen pairs, through PyOpal."""
+"""Smith-Waterman scores of chosen pairs."""
 
 from collections.abc import Sequence
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.threads import thread_map
+from gpu_cmsearch.align.sequence import score_pairs
+from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.similarity.masking import mask
 
 # Karlin-Altschul parameters of BLOSUM62 with gaps of 11 + 1 a residue.
 _LAMBDA, _K = 0.267, 0.041
-_QUERIES_AT_ONCE = 16
 
 
 def log_pvalues(
-    queries: Sequence[str], targets: Sequence[str], rows: NDArray, columns: NDArray
+    queries: Sequence[str],
+    targets: Sequence[str],
+    rows: NDArray,
+    columns: NDArray,
+    xp: ModuleType = np,
 ) -> NDArray:
-    """Return ln(K m n) - λ S of each pair; infinity where a sequence is "". `rows` ascends."""
-    import pyopal
-
-    aligner = pyopal.Aligner("BLOSUM62", gap_open=11, gap_extend=1)
-    known = str.maketrans("JOU", "XKC")
-    lengths = [np.fromiter(map(len, side), float, len(side)) for side in (queries, targets)]
-    cells = lengths[0][rows] * lengths[1][columns]
-    usable = np.flatnonzero(cells)
-    needed = np.unique(columns[usable])
-    database = pyopal.Database([targets[i].translate(known) for i in needed.tolist()])
-    out = np.full(len(rows), np.inf)
-
-    def align(groups: list[NDArray]) -> None:
-        for pairs in groups:
-            others = database.extract(np.searchsorted(needed, columns[pairs]).tolist())
-            found = aligner.align(queries[rows[pairs[0]]].translate(known), others, algorithm="sw")
-            out[pairs] = np.log(_K * cells[pairs]) - _LAMBDA * np.array(
-                [hit.score for hit in found]
-            )
-
-    groups = np.split(usable, np.flatnonzero(np.diff(rows[usable], prepend=-1)))[1:]
-    batches = (groups[at : at + _QUERIES_AT_ONCE] for at in range(0, len(groups), _QUERIES_AT_ONCE))
-    for _ in thread_map(align, batches):
-        pass
-    return out
+    """Return ln(K m n) - λ S of each masked pair; infinity where a sequence is ""."""
+    needed, columns = np.unique(columns, return_inverse=True)
+    ours, theirs = Sequences.of(queries), Sequences.of([targets[i] for i in needed.tolist()])
+    cells = ours.lengths[rows] * theirs.lengths[columns]
+    ours, theirs, rows, columns = to_device((ours, theirs, rows, columns), xp)
+    scores = to_host(score_pairs(mask(ours), Tables.of(mask(theirs)), rows, columns))
+    return np.where(cells > 0, np.log(_K * cells.clip(1)) - _LAMBDA * scores, np.inf)

@@ -59,15 +59,14 @@ _REPEAT_WINDOW, _REPEAT_MATCHES = 36, 13
 
 # Log-odds of a coiled coil, in tenths of a nat, at the heptad's a, d, (e, g) and (b, c, f). They
 # are round figures for the known preferences, not a fit.
-# fmt: off
-_HEPTAD = np.array([
-    # A    C    D    E    F    G    H    I    K    L    M    N    P    Q    R    S    T    V    W    Y    X
-    [ 1,  -3, -25, -13,  -5, -25,  -6,   8,   1,  11,   8,   0, -50, -10,  -2,  -9, -10,   4, -14,   0, -10],
-    [ 5,  -8, -20,  -3,  -7, -20,  -6,  -2,  -9,  15,   5, -10, -50,  -2, -15,  -7,  -4,  -7, -10,   0, -10],
-    [-1, -15,  -4,  11, -17, -18,  -4,  -7,   8,  -3,  -2,   0, -50,  10,   6,  -3,  -3,  -9, -18, -15, -10],
-    [ 3, -12,   3,   9, -17,  -8,  -2, -11,   7,  -8,  -4,   3, -50,   7,   5,   0,  -2, -10, -18, -15, -10],
-], np.int16)  # noqa: E501
-# fmt: on
+_HEPTAD = {
+    "A": (1, 5, -1, 3), "C": (-3, -8, -15, -12), "D": (-25, -20, -4, 3), "E": (-13, -3, 11, 9),
+    "F": (-5, -7, -17, -17), "G": (-25, -20, -18, -8), "H": (-6, -6, -4, -2),
+    "I": (8, -2, -7, -11), "K": (1, -9, 8, 7), "L": (11, 15, -3, -8), "M": (8, 5, -2, -4),
+    "N": (0, -10, 0, 3), "P": (-50, -50, -50, -50), "Q": (-10, -2, 10, 7), "R": (-2, -15, 6, 5),
+    "S": (-9, -7, -3, 0), "T": (-10, -4, -3, -2), "V": (4, -7, -9, -10), "W": (-14, -10, -18, -18),
+    "Y": (0, 0, -15, -15), "X": (-10, -10, -10, -10),
+}  # fmt: skip
 _HEPTAD_ROWS = (0, 3, 3, 1, 2, 3, 2)
 _HEPTADS, _COIL_SCORE = 4, 125
 _COIL_LETTERS = "AEKLQR"
@@ -79,7 +78,9 @@ _NOTHING = UNKNOWN + 1
 def mask(sequences: Sequences) -> Sequences:
     """Return the sequences with `UNKNOWN` in place of each hidden residue."""
     xp = namespace(sequences.codes)
-    at = xp.arange(len(sequences.codes)) + _SPACER * (1 + run_of_each(sequences.starts).astype(np.int64))
+    at = xp.arange(len(sequences.codes)) + _SPACER * (
+        1 + run_of_each(sequences.starts).astype(np.int64)
+    )
     line = xp.full(len(at) + _SPACER * (len(sequences) + 1), _NOTHING, np.uint8)
     line[at] = sequences.codes
     hidden = _tags(line) | _repeats(line) | _coiled_coils(line)
@@ -90,7 +91,11 @@ def mask(sequences: Sequences) -> Sequences:
 def _tags(line: Array) -> Array:
     xp = namespace(line)
     known, words = xp.asarray(_tag_words()), _words(line)
-    tagged = _covered(known[xp.searchsorted(known[:-1], words)] == words, _TAG_WORD)
+    heads, starting = xp.zeros(32**3, bool), xp.zeros(len(line), bool)
+    heads[known & 32**3 - 1] = True  # Few words begin as a tag's do, so few need looking up.
+    at = xp.flatnonzero(heads[words & 32**3 - 1])
+    starting[at] = known[xp.searchsorted(known[:-1], words[at])] == words[at]
+    tagged = _covered(starting, _TAG_WORD)
     free = ~tagged & (line != _NOTHING)
     roomy = _covered(_sums(free.astype(np.uint8), _TAG_JOIN + 1) > _TAG_JOIN, _TAG_JOIN + 1)
     beside = _covered(_ahead(tagged, _TAG_JOIN), 2 * _TAG_JOIN + 1)
@@ -126,11 +131,12 @@ def _repeats(line: Array) -> Array:
 
 def _coiled_coils(line: Array) -> Array:
     xp = namespace(line)
-    odds = [xp.asarray(np.append(row, row.min()))[line] for row in _HEPTAD]
+    table = np.array([_HEPTAD[letter] for letter in f"{AMINO_ACIDS}XP"], np.int16)  # Spacers as P.
+    odds = [xp.asarray(row).take(line) for row in table.T.copy()]
     heptad = sum(_ahead(odds[row], place) for place, row in enumerate(_HEPTAD_ROWS))
     window = sum(_ahead(heptad, 7 * k) for k in range(_HEPTADS))
     typical = np.array([letter in _COIL_LETTERS for letter in AMINO_ACIDS] + [False] * 2)
-    return _covered(window >= _COIL_SCORE, 7 * _HEPTADS) & xp.asarray(typical)[line]
+    return _covered(window >= _COIL_SCORE, 7 * _HEPTADS) & xp.asarray(typical).take(line)
 
 
 def _ahead(values: Array, by: int) -> Array:

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.similarity.blocks import Runner, unordered
-from gpu_cmsearch.threads import split
 from gpu_cmsearch.similarity.shapes import LANES, describe, interleave, scan
 from gpu_cmsearch.similarity.superposition import estimate_tmscore
-from gpu_cmsearch.threads import thread_map
+from gpu_cmsearch.threads import split, thread_map
 
 # The mean TM-score is at most (1 + shorter / longer) / 2, which is 0.6 at this ratio of lengths.
 _LENGTH_RATIO = 5

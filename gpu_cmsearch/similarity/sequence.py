@@ -1,43 +1,148 @@
-"""Compares sequences with phmmer, through PyHMMER."""
+"""Compares sets of sequences, in blocks that can be spread over a cluster and resumed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.sequences import Sequences, check_sequences
 from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.limits import MAX_SEQUENCE_LENGTH
+from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.similarity.backgrounds import METHOD, Backgrounds
 from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits
-from gpu_cmsearch.threads import split
-from gpu_cmsearch.threads import Mapper, thread_map
+from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
+from gpu_cmsearch.similarity.masking import mask
+from gpu_cmsearch.similarity.matching import BLOCK_CELLS, Matcher, Subjects
+from gpu_cmsearch.threads import Mapper, split
 
-if TYPE_CHECKING:
-    from pyhmmer.easel import DigitalSequenceBlock
-    from pyhmmer.plan7 import Hit
-
-MAX_PVALUE = 1e-3
-"""The weakest hit kept. Among 10,000 targets this is phmmer's own limit, an E-value of 10."""
-
-FILTERS: dict[str, Any] = {"F1": 0.05, "F2": 2e-3, "F3": 1e-4}
-"""The P-values that HMMER's three filters let through. Its defaults (0.02, 1e-3, 1e-5) lose remote
-homologs that the full score finds, and one such hit may be a query's only way into the network."""
-
-_DOMAIN_PVALUE = 1e-5  # A weaker domain does not widen a hit's range.
 _SHARD_RESIDUES = 4_000_000
-_BLOCK_RESIDUES = 2_000  # Of queries: about a second's work against a whole shard.
-_FEWEST_BLOCKS = 64  # So that a few queries still spread over the cores.
+_MOST_RESIDUES = 500_000  # Of the sequences that are masked, and given backgrounds, at a time.
+_MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
 
 
-class _Block(NamedTuple):
-    """Some queries and a shard of the targets. Each sequence is named by its number."""
+class _Fit(NamedTuple):
+    sequences: Sequences
+    backend: str
 
-    queries: "DigitalSequenceBlock"
-    targets: "DigitalSequenceBlock"
+
+class _Search(NamedTuple):
+    queries: Sequences
+    first: int
+    subjects: Subjects
+    backend: str
+
+
+class Comparer:
+    """Compares sequences, and fits each target's background only once.
+
+    Args:
+        checkpoint, mapper, backend: As for `compare_sequences`.
+    """
+
+    def __init__(
+        self,
+        backend: str = "auto",
+        checkpoint: Path | None = None,
+        progress: Progress = silent,
+        mapper: Mapper | None = None,
+    ) -> None:
+        self._backend, self._runner = backend, Runner(checkpoint, progress, mapper)
+        self._fitted: dict[str, tuple[bytes, NDArray]] = {}
+
+    def remember(self, subjects: Subjects, sequences: Sequence[str]) -> None:
+        """Take over the masks and backgrounds that `subjects(sequences)` gave before."""
+        texts = [sequences[number] for number in subjects.numbers.tolist()]
+        self._keep(texts, subjects.sequences.codes, subjects.backgrounds)
+
+    def subjects(self, sequences: Sequence[str]) -> Subjects:
+        """Make the sequences ready to be searched. Those that are "" are left out."""
+        numbers = sorted((i for i, s in enumerate(sequences) if s), key=lambda i: len(sequences[i]))
+        texts = [sequences[number] for number in numbers]
+        if new := [text for text in dict.fromkeys(texts) if text not in self._fitted]:
+            lengths = np.fromiter(map(len, new), np.int64)
+            cells = lengths.sum() * len(decoys(FOR_A_SUBJECT).sequences.codes)
+            groups, backend = self._groups(lengths, _MOST_RESIDUES), self._device(cells)
+            results = self._runner.run(
+                "Fitting backgrounds",
+                _fit,
+                lambda block: _Fit(Sequences.of(new[groups[block]]), backend),
+                [len(new[group]) for group in groups],
+                inputs=[str(METHOD), *new],
+                local=map,
+            )
+            for group, result in zip(groups, results, strict=True):
+                self._keep(new[group], result["codes"], result["backgrounds"])
+        codes = np.frombuffer(bytearray().join(self._fitted[text][0] for text in texts), np.uint8)
+        backgrounds = np.array([self._fitted[text][1] for text in texts] or np.zeros((0, 2)))
+        masked = Sequences(codes, np.cumsum([0, *map(len, texts)], dtype=np.int64))
+        return Subjects(np.array(numbers, np.int32), masked, backgrounds, METHOD)
+
+    def compare(self, queries: Mapping[str, str], targets: Mapping[str, str]) -> Hits:
+        """See `compare_sequences`."""
+        check_sequences(queries)
+        check_sequences(targets)
+        rows = self._rows(list(queries.values()), self.subjects(list(targets.values())))
+        rows["target"] += len(queries)
+        return as_hits(Kind.PVALUE, [*queries, *targets], rows, np.arange(len(queries))).best()
+
+    def pairs(self, queries: Sequence[str], subjects: Subjects) -> Pairs:
+        """Return the hits of queries, numbered in order, against the subjects' proteins."""
+        rows = self._rows(queries, subjects)
+        rows = rows[np.lexsort((rows["target"], rows["query"]))]
+        return Pairs(Kind.PVALUE, *(rows[field].copy() for field in HIT.names or ()))
+
+    def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
+        lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
+        most = min(BLOCK_CELLS / min(max(residues, 1), _SHARD_RESIDUES), _MOST_RESIDUES)
+        shards, groups = (
+            split(subjects.sequences.lengths, _SHARD_RESIDUES),
+            self._groups(lengths, most),
+        )
+        blocks = [(group, number) for number in range(len(shards)) for group in groups]
+        shard = lru_cache(1)(
+            lambda number: subjects.part(shards[number])
+        )  # A cluster sends it once.
+        backend = self._device(float(lengths.sum()) * residues)
+
+        def item(block: int) -> _Search:
+            group, number = blocks[block]
+            return _Search(Sequences.of(queries[group]), group.start, shard(number), backend)
+
+        results = self._runner.run(
+            "Comparing sequences",
+            _search,
+            item,
+            [len(lengths[group]) * len(subjects.numbers[shards[n]]) for group, n in blocks],
+            inputs=[str(METHOD), *queries, subjects.numbers, *vars(subjects.sequences).values()],
+            local=map,
+        )
+        return np.concatenate([np.empty(0, HIT), *results])
+
+    def _groups(self, lengths: NDArray, most: float) -> list[slice]:
+        shared = self._runner.mapper is not None
+        return split(lengths, min(most, lengths.sum() / _MAPPED_BLOCKS) if shared else most)
+
+    def _device(self, cells: float) -> str:
+        """Choose once for the whole job. A mapper's workers may have other devices than ours."""
+        seconds = costs.aligning(cells)
+        elsewhere = self._runner.mapper is not None
+        if elsewhere and (self._backend != "auto" or costs.repays_gpu(seconds)):
+            return self._backend
+        return get_backend(self._backend, seconds).name
+
+    def _keep(self, texts: Sequence[str], codes: NDArray, backgrounds: NDArray) -> None:
+        masked, at = codes.tobytes(), 0
+        for text, background in zip(texts, backgrounds, strict=True):
+            self._fitted[text] = masked[at : at + len(text)], background
+            at += len(text)
 
 
 def compare_sequences(
@@ -47,91 +152,35 @@ def compare_sequences(
     checkpoint: Path | None = None,
     progress: Progress = silent,
     mapper: Mapper | None = None,
+    backend: str = "auto",
 ) -> Hits:
-    """Search each query against all targets, and return P-values up to `MAX_PVALUE`.
+    """Search each query against all targets, and return P-values up to `MAX_PVALUE`, with ranges.
 
     A row depends on its two sequences alone, so the hits of parts add up to those of the whole.
-    A P-value times the number of targets is phmmer's E-value.
+    A P-value times the number of targets is an E-value.
 
     Args:
         queries, targets: Amino-acid sequences by id.
         checkpoint: A folder for finished blocks, from which the same call resumes.
-        mapper: Runs the blocks, in place of this computer's threads.
+        mapper: Runs the blocks, in place of this computer. `backend` is then chosen where they run.
     """
-    import pyhmmer
-
-    names = [*queries, *targets]
-    sequences = [*queries.values(), *targets.values()]
-    lengths = _checked_lengths(names, sequences)
-    n = len(queries)
-    groups = split(lengths[:n], min(_BLOCK_RESIDUES, lengths[:n].sum() / _FEWEST_BLOCKS))
-    shards = split(lengths[n:], _SHARD_RESIDUES)
-    blocks = [
-        (range(n)[group], range(n, len(names))[shard]) for shard in shards for group in groups
-    ]
-
-    @lru_cache(maxsize=2)  # Consecutive blocks share their shard.
-    def digitise(rows: range) -> "DigitalSequenceBlock":
-        return _digitise(rows, sequences)
-
-    results = Runner(checkpoint, progress, mapper).run(
-        "Comparing sequences",
-        _search,
-        lambda block: _Block(*map(digitise, blocks[block])),
-        [len(group) * len(shard) for group, shard in blocks],
-        inputs=[pyhmmer.__version__, str(n), *sequences],
-        local=thread_map,
-    )
-    rows = np.concatenate([np.empty(0, HIT), *results])
-    return as_hits(Kind.PVALUE, names, rows, np.arange(n)).best()
+    return Comparer(backend, checkpoint, progress, mapper).compare(queries, targets)
 
 
-def _checked_lengths(names: list[str], sequences: list[str]) -> NDArray[np.int64]:
-    for name, sequence in zip(names, sequences, strict=True):
-        if not sequence:
-            raise InputError(f"The sequence of {name} is empty.")
-        if len(sequence) > MAX_SEQUENCE_LENGTH:
-            raise LimitError(
-                f"{name} has {len(sequence):,} residues; the limit is {MAX_SEQUENCE_LENGTH:,}."
-            )
-        if not (sequence.isascii() and sequence.isalpha()):
-            other = next(c for c in sequence if not (c.isascii() and c.isalpha()))
-            raise InputError(f"The sequence of {name} holds {other!r}, which is no amino acid.")
-    return np.fromiter(map(len, sequences), np.int64)
+def _fit(block: _Fit) -> NDArray:
+    """Return one record, of the masked residues and the backgrounds."""
+    backend = get_backend(block.backend)
+    masked = mask(to_device(block.sequences, backend.xp))
+    parts = to_host((masked.codes, Backgrounds(backend).of_subjects(Tables.of(masked))))
+    named = zip(("codes", "backgrounds"), parts, strict=True)
+    return np.array(parts, [(name, part.dtype, part.shape) for name, part in named])
 
 
-def _digitise(rows: range, sequences: list[str]) -> "DigitalSequenceBlock":
-    from pyhmmer.easel import Alphabet, DigitalSequenceBlock, TextSequence
-
-    amino = Alphabet.amino()  # Left to guess, PyHMMER takes some peptides for DNA.
-    return DigitalSequenceBlock(
-        amino, (TextSequence(name=str(i), sequence=sequences[i]).digitize(amino) for i in rows)
-    )
-
-
-def _search(block: _Block) -> NDArray:
+def _search(block: _Search) -> NDArray:
     """Return the block's `HIT` rows."""
-    from pyhmmer.easel import Alphabet
-    from pyhmmer.plan7 import Builder, Pipeline
-
-    amino = Alphabet.amino()
-    pipeline = Pipeline(amino, Z=1, E=MAX_PVALUE, **FILTERS)  # With Z = 1, E-values are P-values.
-    builder = Builder(amino)
-    rows = []
-    for query in block.queries:
-        hits = pipeline.search_seq(query, block.targets, builder).reported
-        rows += [(int(query.name), int(hit.name), hit.evalue, _span(hit)) for hit in hits]
-        pipeline.clear()
-    return np.array(rows, HIT)
-
-
-def _span(hit: "Hit") -> tuple[int, int, int, int]:
-    """Return the range, in the query and the target, of the best domain and all strong ones."""
-    parts = [hit.best_domain.alignment]
-    parts += [domain.alignment for domain in hit.domains if domain.pvalue <= _DOMAIN_PVALUE]
-    return (
-        min(part.hmm_from for part in parts),
-        max(part.hmm_to for part in parts),
-        min(part.target_from for part in parts),
-        max(part.target_to for part in parts),
-    )
+    hits = to_host(Matcher(block.subjects, get_backend(block.backend)).match(block.queries))
+    rows = np.empty(len(hits), HIT)
+    for field in HIT.names or ():
+        rows[field] = getattr(hits, field)
+    rows["query"] += block.first
+    return rows

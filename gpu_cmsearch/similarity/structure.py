@@ -12,9 +12,8 @@ from gpu_cmsearch.errors import InputError, LimitError
 from gpu_cmsearch.hits import Hits, Kind
 from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits, process_map, unordered
-from gpu_cmsearch.threads import split
 from gpu_cmsearch.similarity.tmalign import Pairs, align_pairs
-from gpu_cmsearch.threads import Mapper
+from gpu_cmsearch.threads import Mapper, split
 
 SMALL_SET = 32
 """Up to this many chains, every pair is aligned."""

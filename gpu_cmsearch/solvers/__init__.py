@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.backends.base import Backend, Runner
 from gpu_cmsearch.choices import Solver
+from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.solvers.problem import Problem, Settings, unit_starts
 from gpu_cmsearch.solvers.recurrences import compile_program
 
@@ -53,7 +54,8 @@ def propagate(
     settings = Settings.checked(solver, alpha, beta, tol, dtype)
     problem = Problem.checked(gamma, delta, links)
     starts = unit_starts(rows, problem.links.shape[0])
-    device = get_backend(backend)
+    entries, nodes = problem.sequence.nnz + problem.structure.nnz, max(problem.links.shape)
+    device = get_backend(backend, costs.propagating(starts.nnz, entries, solver, nodes))
     if not (starts.nnz and problem.links.nnz):
         return np.zeros((starts.shape[0], problem.links.shape[1]), settings.dtype)
     return load(problem, settings, device).dense(starts)

@@ -21,7 +21,8 @@ from scipy.sparse.csgraph import connected_components
 
 from gpu_cmsearch.backends.base import Backend, Top
 from gpu_cmsearch.errors import LimitError
-from gpu_cmsearch.networks.graph import entry_rows
+from gpu_cmsearch.runtime.arrays import Csr, expand, namespace, to_device, to_host
+from gpu_cmsearch.runtime.sparse import entry_rows
 from gpu_cmsearch.solvers.ordering import inverse, reordered
 from gpu_cmsearch.solvers.problem import Problem, Settings
 
@@ -118,27 +119,25 @@ class DirectRunner:
     def dense(self, starts: csr_array) -> NDArray[np.floating]:
         out = np.empty((starts.shape[0], self._core.shape[1]), self._dtype)
         for rows, values in self._blocks(starts):
-            out[rows] = values
+            out[rows] = to_host(values)
         return out
 
-    def top(self, starts: csr_array, k: int, floor: float, pinned: csr_array | None = None) -> Top:
-        shape, marked = (starts.shape[0], k), csr_array((1, 1)) if pinned is None else pinned
-        columns, values = np.full(shape, -1, np.int32), np.zeros(shape, self._dtype)
-        picked, owner = np.empty(marked.nnz, self._dtype), entry_rows(marked)
-        for rows, block in self._blocks(starts):
-            best = np.argsort(-block, kind="stable")[:, :k]
-            found = np.take_along_axis(block, best, 1)
-            above = found > self._dtype.type(floor)
-            columns[rows], values[rows] = np.where(above, best, -1), np.where(above, found, 0)
-            place = np.full(starts.shape[0], -1)
-            place[rows] = np.arange(len(rows))
-            here = np.flatnonzero(place[owner] >= 0)
-            picked[here] = block[place[owner[here]], marked.indices[here]]
-        return Top(columns, values, picked)
+    def top(self, starts: Csr, k: int, floor: float, pinned: Csr | None = None) -> Top:
+        backend, top = self._factors.backend, Top.empty(starts, k, self._dtype, pinned)
+        xp, theirs = backend.xp, namespace(starts.data)
+        marked = None if pinned is None else to_device(pinned, xp)
+        for rows, block in self._blocks(to_host(starts)):  # The host picks the blocks to use.
+            at = theirs.asarray(rows)
+            top.columns[at], top.values[at] = to_device(backend.select_top(block, k, floor), theirs)
+            if marked is not None:
+                place, entries = expand(marked.indptr, xp.asarray(rows))
+                at, values = to_device((entries, block[place, marked.indices[entries]]), theirs)
+                top.pinned[at] = values
+        return top
 
-    def _blocks(self, starts: csr_array) -> Iterator[tuple[NDArray, NDArray]]:
-        """Yield the numbers of some rows, and their solutions on the host."""
-        backend, xp = self._factors.backend, self._factors.backend.xp
+    def _blocks(self, starts: csr_array) -> Iterator[tuple[NDArray, Any]]:
+        """Yield the numbers of some rows, and their solutions on the device."""
+        xp = self._factors.backend.xp
         left, right = self._factors.sequence, self._factors.structure
         # Rows that start in the same block go together, so that its core is read less often.
         last = np.zeros(starts.shape[0], np.int32)
@@ -151,7 +150,7 @@ class DirectRunner:
                 out[rows] += values @ self._core[span]
             for span, vectors in zip(right.spans, right.vectors, strict=True):
                 out[:, span] = out[:, span] @ vectors.T
-            yield order[part], backend.to_host(out.astype(self._dtype).take(self._columns, axis=1))
+            yield order[part], out.astype(self._dtype).take(self._columns, axis=1)
 
 
 def _check_size(rows: Blocks, columns: Blocks, backend: Backend) -> None:

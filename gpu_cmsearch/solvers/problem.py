@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.choices import Precision, Solver, choose
 from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.networks.graph import entry_rows
+from gpu_cmsearch.runtime.sparse import entry_rows
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ the likelihood is largest where 1/λ = m + Z'(λ)/Z(λ) and μ = -log(Z(λ)/N) /
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -20,6 +21,8 @@ from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.backends.gumbel import Samples, Status
 from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.arrays import namespace, to_host
 from gpu_cmsearch.threads import thread_map
 
 MIN_SCORES = 3
@@ -135,21 +138,19 @@ def fit_gumbel(
     if not (np.isfinite(counts) & (counts >= 0)).all():
         raise InputError("Numbers of censored scores must be finite and not negative.")
 
-    device = get_backend(backend)
+    on_gpu = any(hasattr(a, "__cuda_array_interface__") for a in (scores, mask, weights))
+    device = get_backend(backend, np.inf if on_gpu else costs.fitting(rows * scores.shape[1]))
     kernels = device.gumbel()
     resident = kernels.is_resident(scores)
-    if not resident and any(
-        hasattr(a, "__cuda_array_interface__") for a in (scores, mask, weights)
-    ):
+    if on_gpu and not resident:
         raise InputError("Device arrays need the cupy back end, with the scores on the device.")
     xp = device.xp if resident else np
 
     def fit(span: slice) -> NDArray:
         used, weighted = (a if a is None or len(a.shape) == 1 else a[span] for a in (mask, weights))
-        samples = make_samples(
-            scores[span], used, weighted, thresholds[span], counts[span], shares[span], xp
-        )
-        return kernels.fit(samples, min_scores)
+        samples = make_samples(scores[span], used, weighted, thresholds[span], counts[span], xp)
+        with nullcontext(samples) if resident else kernels.loaded(samples) as there:
+            return to_host(kernels.fit(cut_tails(there, shares[span]), min_scores))
 
     fits = np.empty((rows, 3))
     spans = [slice(0, rows)] if resident else row_spans(scores, kernels.chunk_bytes)
@@ -179,10 +180,9 @@ def make_samples(
     weights: Any,
     threshold: NDArray,
     censored: NDArray,
-    tail: NDArray,
     xp: ModuleType = np,
 ) -> Samples:
-    """Put a chunk of rows into the kernels' form, and turn a tail share into thresholds."""
+    """Put a chunk of rows into the kernels' form."""
 
     def whole(array: Any, dtype: Any) -> Any:
         if array is None:
@@ -193,10 +193,16 @@ def make_samples(
     mask, weights = whole(mask, bool), whole(weights, np.float64)
     if weights is not None and weights.size and not 0 <= weights.min() <= weights.max() < np.inf:
         raise InputError("Weights must be finite and not negative.")
-    if scores.size and (tail < 1).any():
-        used = mask if weights is None else weights > 0 if mask is None else mask & (weights > 0)
-        threshold = _tail_thresholds(scores, used, tail, xp)
     return Samples(scores, mask, weights, xp.asarray(threshold), xp.asarray(censored))
+
+
+def cut_tails(samples: Samples, tail: NDArray) -> Samples:
+    """Turn each row's tail share into a threshold, on the samples' device."""
+    scores, mask, weights, *_ = samples
+    if not (scores.size and (tail < 1).any()):
+        return samples
+    used = mask if weights is None else weights > 0 if mask is None else mask & (weights > 0)
+    return samples._replace(threshold=_tail_thresholds(scores, used, tail, namespace(scores)))
 
 
 def row_spans(matrix: Any, chunk_bytes: int) -> list[slice]:

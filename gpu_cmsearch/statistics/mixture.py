@@ -20,6 +20,7 @@ from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.statistics.gumbel import (
     MIN_SCORES,
     GumbelFit,
+    cut_tails,
     make_samples,
     row_spans,
     tail_shares,
@@ -75,10 +76,8 @@ def tabulate(
     def work(span: slice) -> Tabulated:
         block, rows = scores[span], span.stop - span.start
         used = None if mask is None else mask[span]
-        samples = make_samples(
-            block, used, None, np.full(rows, np.nan), np.zeros(rows), shares[span]
-        )
-        fits, table = fit_and_tabulate(samples, min_scores, KNOTS)
+        samples = make_samples(block, used, None, np.full(rows, np.nan), np.zeros(rows))
+        fits, table = fit_and_tabulate(cut_tails(samples, shares[span]), min_scores, KNOTS)
         return Tabulated(GumbelFit.from_columns(fits), fits[:, 3:], table)
 
     spans = row_spans(scores, NumbaGumbel.chunk_bytes // 8) or [slice(0, 0)]

@@ -174,7 +174,17 @@ def test_the_narrowest_registers_give_the_same(tmp_path):
     """A generic processor has 16-byte vectors, as NEON does."""
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     chosen = "numpy and (every or saturation or strips)"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        __file__,
+        "-k",
+        chosen,
+    ]
     result = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
 

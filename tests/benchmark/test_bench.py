@@ -61,7 +61,7 @@ def test_a_gpu_is_timed_beside_the_cpu(cupy, run):
 
 
 def test_without_a_gpu_it_says_so_and_writes_the_cpus_figures(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(gpu, "_has_driver", lambda: False)
+    monkeypatch.setattr(gpu, "has_driver", lambda: False)
     outputs = ["--json", tmp_path / "bench.json", "--plots", tmp_path / "figures"]
     text = run("--size", 200, "--size", 110, *QUICK, "--solver", "bartels-stewart", *outputs)
     written = json.loads((tmp_path / "bench.json").read_text())

@@ -132,5 +132,5 @@ def test_build_add_and_a_fasta_search_are_the_same(client, tmp_path, monkeypatch
 def test_a_local_search_loads_nothing_of_the_cluster(cli, files):
     imports = cli("search", *files, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "gpu_cmsearch.search" in modules
+    assert "gpu_cmsearch.search.searcher" in modules
     assert modules.isdisjoint({"dask", "distributed", "gpu_cmsearch.cluster"})

@@ -6,8 +6,8 @@ import pytest
 
 import gpu_cmsearch as cm
 from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.index import derive
-from gpu_cmsearch.search import rank
+from gpu_cmsearch.search.index import derive
+from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.similarity.alignment import log_pvalues
 from gpu_cmsearch.similarity.language_model import load_model
 from tests.support import proteins
@@ -111,11 +111,11 @@ def test_wrong_embeddings_are_refused(embedded, tmp_path):
 
 
 def test_smith_waterman_scores_a_worked_case():
-    # BLOSUM62 gives W 11, C 9 and H 8; the second pair also opens a gap of two, for 11 + 1.
+    # BLOSUM62 gives W 11, C 9 and H 8; the second pair also opens a gap of two, for 11 + 2.
     found = log_pvalues(
         ["WCH", "WWWCCC", ""], ["AWCHA", "WWWGGCCC"], np.arange(3), np.array([0, 1, 0])
     )
-    expected = np.log(0.041 * np.array([15, 48])) - 0.267 * np.array([28, 60 - 12])
+    expected = np.log(0.041 * np.array([15, 48])) - 0.267 * np.array([28, 60 - 13])
     np.testing.assert_allclose(found, [*expected, np.inf])
 
 

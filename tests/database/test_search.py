@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import gpu_cmsearch as cm
+from gpu_cmsearch.backends import get_backend
 from tests.support import graphs
 from tests.support.databases import evalues, hits_only, tm_scores
 
@@ -81,7 +82,7 @@ def test_hits_do_not_depend_on_the_batch_the_threads_or_the_row_order(
     asked = [row for row in world.asked if row[0] < "sim540"]
     together = db.search(evalues(asked), backend=backend).to_pandas()
     monkeypatch.setattr("gpu_cmsearch.threads.thread_count", lambda: 3)
-    monkeypatch.setattr("gpu_cmsearch.ranking.candidates._BLOCK_CELLS", 1000)
+    monkeypatch.setattr(type(get_backend(backend)), "block_cells", 1000)
     for names in ({asked[0][0]}, {row[0] for row in asked[::4]}):
         part = db.search(evalues([row for row in asked[::-1] if row[0] in names]), backend=backend)
         assert (

@@ -42,7 +42,7 @@ def test_the_peers_agree_with_us(emulated, monkeypatch, capsys):
 def test_without_a_device_the_command_says_so(monkeypatch):
     from bench.gpu import main
 
-    monkeypatch.setattr(gpu, "_has_driver", lambda: False)
+    monkeypatch.setattr(gpu, "has_driver", lambda: False)
     monkeypatch.setattr(sys, "argv", ["gpu"])
     with pytest.raises(SystemExit, match="no NVIDIA driver"):
         main()

@@ -23,12 +23,12 @@ def test_auto_takes_a_working_gpu(cupy):
 
 
 def test_no_driver(monkeypatch):
-    monkeypatch.setattr(gpu, "_has_driver", lambda: False)
+    monkeypatch.setattr(gpu, "has_driver", lambda: False)
     assert_refused("no NVIDIA driver")
 
 
 def test_no_cupy(monkeypatch):
-    monkeypatch.setattr(gpu, "_has_driver", lambda: True)
+    monkeypatch.setattr(gpu, "has_driver", lambda: True)
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.delitem(sys.modules, "gpu_cmsearch.backends.gpu.backend", raising=False)
     assert_refused("CuPy is not installed")
@@ -48,7 +48,7 @@ def test_without_a_driver_cupy_is_not_imported():
     script = """
 import sys
 from gpu_cmsearch.backends import gpu
-gpu._has_driver = lambda: False
+gpu.has_driver = lambda: False
 try:
     gpu.open_gpu()
 except RuntimeError:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.backends.program import Program
+from gpu_cmsearch.runtime.arrays import to_host
 from tests.support.programs import interpret, random_program, random_sparse
 
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
@@ -120,5 +121,5 @@ def test_dense_algebra(backend):
     matrix = np.random.default_rng(3).normal(size=(9, 9))
     matrix += matrix.T
     values, vectors = chosen.eigh(chosen.xp.asarray(matrix))
-    np.testing.assert_allclose(chosen.to_host((vectors * values) @ vectors.T), matrix, atol=1e-12)
+    np.testing.assert_allclose(to_host((vectors * values) @ vectors.T), matrix, atol=1e-12)
     assert chosen.free_bytes() > 0

@@ -66,7 +66,7 @@ def emulated(monkeypatch):
         for module in modules:
             if hasattr(module, name):
                 monkeypatch.setattr(module, name, getattr(standin, name))
-    monkeypatch.setattr(gpu, "_has_driver", lambda: True)
+    monkeypatch.setattr(gpu, "has_driver", lambda: True)
     standin.gpu.reset()
     _clear_caches(modules)
     yield standin.gpu

@@ -43,7 +43,7 @@ class Alignments:
 
 
 def scan(queries: Sequences, tables: Tables) -> Array:
-    """Return the (queries, subjects) best scores as uint8. Sort the subjects by length for speed."""
+    """Return the (queries, subjects) best scores as uint8. It is fastest on sorted lengths."""
     return primitives(__name__, queries.codes).scan(queries, tables)
 
 

@@ -1,4 +1,4 @@
-"""The aligner's primitives on all the CPU's threads. The kernels are in `scanning` and `tracing`."""
+"""The aligner's primitives on all CPU threads. The kernels are in `scanning` and `tracing`."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,9 @@ def scan(queries: Sequences, tables: Tables) -> NDArray[np.uint8]:
         starts, gaps = queries.starts[rows.start : rows.stop + 1], _gaps(tables)
         for first, width in zip(firsts[blocks].tolist(), widths[blocks].tolist(), strict=True):
             subjects = tables.rows, tables.positions, tables.starts[first : first + lanes + 1]
-            scan_block(queries.codes, starts, *subjects, width, *gaps, block, edges, out[rows], first)
+            scan_block(
+                queries.codes, starts, *subjects, width, *gaps, block, edges, out[rows], first
+            )
 
     tasks = [
         (blocks, rows)

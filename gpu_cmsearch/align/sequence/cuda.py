@@ -48,7 +48,9 @@ def scan(queries: Sequences, tables: Tables) -> cupy.ndarray:
     # Ampere and Ada have no DPX, but they do have a maximum of halves.
     half = properties().generation == 8
 
-    for columns, (first, last), most in zip(_COLUMNS, pairwise(bounds), widest.tolist(), strict=True):
+    for columns, (first, last), most in zip(
+        _COLUMNS, pairwise(bounds), widest.tolist(), strict=True
+    ):
         blocks, edges = min((last - first + 1) // 2 * -(-len(queries) // _GROUPS), 2**30), None
         if most > 1:
             blocks = min(blocks, max(scratch_bytes() // (8 * edge_rows), 1))

@@ -1,8 +1,8 @@
 """The CPU's alignment of single pairs, in 32-bit lanes along the subject.
 
 A row's sideways gaps come from a running maximum. Only the lowest byte of each cell is kept for the
-way back: `tables.LARGEST` says why that is enough. A large matrix keeps one strip of rows at a time,
-and a checkpoint from which each strip can be computed again. kernels/trace.cu is the twin.
+way back: `tables.LARGEST` says why that is enough. A large matrix keeps one strip of rows at a
+time, and a checkpoint from which each strip can be computed again. kernels/trace.cu is the twin.
 """
 
 from typing import Any

@@ -1,14 +1,15 @@
 """The `Backend` for the CPU."""
 
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.backends.base import Runner
 from gpu_cmsearch.backends.program import Program
-from gpu_cmsearch.threads import thread_count
+from gpu_cmsearch.threads import thread_count, thread_map
 
 if TYPE_CHECKING:
     from gpu_cmsearch.backends.gumbel import GumbelKernels
@@ -19,6 +20,7 @@ class CpuBackend:
 
     name = "numpy"
     substitutes = True
+    block_cells = 1 << 19
 
     @property
     def xp(self) -> ModuleType:
@@ -35,8 +37,14 @@ class CpuBackend:
 
         return psutil.virtual_memory().available
 
-    def to_host(self, array: NDArray) -> NDArray:
-        return array
+    def map(self, work: Callable[[Any], Any], blocks: Iterable[Any]) -> Iterator[Any]:
+        return thread_map(work, blocks)
+
+    def select_top(self, scores: NDArray, k: int, floor: float) -> tuple[NDArray, NDArray]:
+        best = np.argsort(-scores, kind="stable")[:, :k].astype(np.int32)
+        values = np.take_along_axis(scores, best, 1)
+        above = values > scores.dtype.type(floor)
+        return np.where(above, best, -1), np.where(above, values, 0)
 
     def eigh(self, matrix: NDArray) -> tuple[NDArray, NDArray]:
         # SciPy's, because NumPy's takes float32 up to float64.

@@ -4,6 +4,7 @@ In these kernels an empty array of weights stands for all ones, and an empty mas
 """
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -245,6 +246,9 @@ class NumbaGumbel:
 
     def is_resident(self, array: Any) -> bool:
         return False
+
+    def loaded(self, samples: Samples) -> AbstractContextManager[Samples]:
+        return nullcontext(samples)
 
     def fit(self, samples: Samples, min_scores: int) -> NDArray[np.float64]:
         return fit_and_tabulate(samples, min_scores, np.empty(0))[0][:, :3]

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.jit import kernel
 from gpu_cmsearch.runtime.lanes import (
     at_least,
     first_lane,
@@ -11,7 +12,6 @@ from gpu_cmsearch.runtime.lanes import (
     new_panel,
     store,
 )
-from gpu_cmsearch.jit import kernel
 
 _TILE = 64
 

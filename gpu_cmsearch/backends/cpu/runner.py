@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.backends.base import Top
 from gpu_cmsearch.backends.cpu import steps
-from gpu_cmsearch.runtime.lanes import lane_count, new_panel
 from gpu_cmsearch.backends.cpu.results import select_top, write_rows
 from gpu_cmsearch.backends.program import Product, Program, Substitution, Term
+from gpu_cmsearch.runtime.lanes import lane_count, new_panel
 from gpu_cmsearch.threads import thread_map
 
 Rows = NDArray[np.intp]
@@ -38,7 +38,7 @@ class CpuRunner:
         return out
 
     def top(self, starts: csr_array, k: int, floor: float, pinned: csr_array | None = None) -> Top:
-        top = Top.empty(starts.shape[0], k, self._dtype, pinned)
+        top = Top.empty(starts, k, self._dtype, pinned)
 
         def read(rows: Rows, panel: NDArray, live: NDArray) -> None:
             columns, values = select_top(panel, live, self._result_rows, k, floor)

@@ -9,16 +9,16 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from gpu_cmsearch.jit import kernel
 from gpu_cmsearch.runtime.lanes import (
     add,
     differs,
+    filled,
     flush,
     load,
     multiply_add,
     store,
-    filled,
 )
-from gpu_cmsearch.jit import kernel
 
 Csr = tuple[NDArray[np.uint32], NDArray[np.uint32], NDArray[np.floating]]
 """Row starts, columns and values. Unsigned, so that Numba emits no test for negative indices."""

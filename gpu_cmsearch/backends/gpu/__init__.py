@@ -21,7 +21,7 @@ def open_gpu() -> "Backend":
     Raises:
         BackendError: There is no working GPU. The message says why, and what to install.
     """
-    if not _has_driver():
+    if not has_driver():
         raise _unusable(
             "no NVIDIA driver was found", "It needs an NVIDIA GPU, its driver and CuPy."
         )
@@ -39,7 +39,8 @@ def open_gpu() -> "Backend":
         ) from error
 
 
-def _has_driver() -> bool:
+def has_driver() -> bool:
+    """Tell whether an NVIDIA driver is installed, without starting it."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

@@ -1,5 +1,6 @@
 """The primitives on a CUDA device."""
 
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import cupy
 import cupyx
 import numpy as np
-from numpy.typing import NDArray
 
 from gpu_cmsearch.backends.base import Runner
 from gpu_cmsearch.backends.gpu.device import free_bytes, properties
@@ -24,6 +24,7 @@ class CudaBackend:
 
     name = "cupy"
     substitutes = False
+    block_cells = 1 << 21
 
     def __init__(self) -> None:
         _trial_run(cupy.cuda.Device().id)
@@ -39,8 +40,11 @@ class CudaBackend:
     def free_bytes(self) -> int:
         return free_bytes()
 
-    def to_host(self, array: Any) -> NDArray:
-        return cupy.asnumpy(array)
+    def map(self, work: Callable[[Any], Any], blocks: Iterable[Any]) -> Iterator[Any]:
+        return map(work, blocks)
+
+    def select_top(self, scores: Any, k: int, floor: float) -> tuple[Any, Any]:
+        return select_top(scores, k, floor)
 
     def eigh(self, matrix: Any) -> tuple[Any, Any]:
         with cupyx.errstate(linalg="raise"):  # Otherwise a failure is silent.

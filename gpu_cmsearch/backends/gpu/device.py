@@ -6,7 +6,6 @@ from functools import cache
 import cupy
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,3 @@ def scratch_bytes() -> int:
 def upload(values: ArrayLike, dtype: DTypeLike) -> cupy.ndarray:
     """Return a contiguous device copy of host values."""
     return cupy.asarray(np.ascontiguousarray(values, dtype))
-
-
-def upload_pattern(matrix: csr_array) -> tuple[cupy.ndarray, cupy.ndarray]:
-    """Return a CSR matrix's int64 row pointers and int32 columns on the device."""
-    return upload(matrix.indptr, np.int64), upload(matrix.indices, np.int32)

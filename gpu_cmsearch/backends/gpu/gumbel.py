@@ -1,5 +1,7 @@
 """Gumbel fits on a CUDA device. `backends.gumbel` gives the method."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from queue import LifoQueue
 from typing import Any
@@ -44,18 +46,26 @@ class CudaGumbel:
     def is_resident(self, array: Any) -> bool:
         return isinstance(array, cupy.ndarray)
 
-    def fit(self, samples: Samples, min_scores: int) -> NDArray[np.float64]:
-        if self.is_resident(samples.scores):
-            return _fit(samples, min_scores)
+    @contextmanager
+    def loaded(self, samples: Samples) -> Iterator[Samples]:
         stream = self._idle.get()
         try:
             with cupy.cuda.Device(self._device), stream:
-                # The pinned buffers must outlive their copies, which `_fit` waits for.
+                # The pinned buffers must outlive their copies.
                 pinned = [None if array is None else _pin(array) for array in samples]
-                sent = [None if array is None else _send(array, stream) for array in pinned]
-                return _fit(Samples(*sent), min_scores)
+                yield Samples(
+                    *(None if array is None else _send(array, stream) for array in pinned)
+                )
         finally:
             self._idle.put(stream)
+
+    def fit(self, samples: Samples, min_scores: int) -> cupy.ndarray:
+        rows, columns = samples.scores.shape
+        fits = cupy.empty((rows, 3), np.float64)
+        launch = FIT[samples.scores.dtype]
+        launch(rows, _THREADS, *samples, fits, columns, min_scores, TOLERANCE, MAX_STEPS)
+        fits[:, :2] = cupy.where(fits[:, 2:] == Status.OK.value, fits[:, :2], np.nan)
+        return fits
 
 
 def _pin(array: NDArray) -> NDArray:
@@ -68,13 +78,3 @@ def _send(pinned: NDArray, stream: Any) -> cupy.ndarray:
     array = cupy.empty(pinned.shape, pinned.dtype)
     array.set(pinned, stream)
     return array
-
-
-def _fit(samples: Samples, min_scores: int) -> NDArray[np.float64]:
-    rows, columns = samples.scores.shape
-    fits = cupy.empty((rows, 3), np.float64)
-    launch = FIT[samples.scores.dtype]
-    launch(rows, _THREADS, *samples, fits, columns, min_scores, TOLERANCE, MAX_STEPS)
-    result = fits.get()
-    result[result[:, 2] != Status.OK, :2] = np.nan
-    return result

@@ -7,15 +7,16 @@ import cupy
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.gpu.device import properties, upload, upload_pattern
+from gpu_cmsearch.backends.gpu.device import properties, upload
 from gpu_cmsearch.backends.gpu.kernel import Kernel
 from gpu_cmsearch.backends.gpu.matrix import SLOTS, DeviceMatrix, upload_list
 from gpu_cmsearch.backends.program import Product, Program
+from gpu_cmsearch.runtime.arrays import DeviceCsr
 
 STEP = Kernel(
     "propagate.cu", "step", "int32* int32 int32* T* T T* T* int32 int32 int32* T* int32 int32 int32"
 )
-SCATTER = Kernel("propagate.cu", "scatter_starts", "int64* int32* T* int32* T* int32")
+SCATTER = Kernel("propagate.cu", "scatter_starts", "int32* int32* T* int32* T* int32")
 TRANSPOSE = Kernel("propagate.cu", "transpose_result", "T* int32 int32* int32 int32 T*")
 
 PACK_BYTES = 16  # What one thread loads of a panel's row.
@@ -137,13 +138,12 @@ class Panels:
                 graph = stream.end_capture()
         return graph
 
-    def solve(self, starts: csr_array) -> cupy.ndarray:
+    def solve(self, starts: DeviceCsr) -> cupy.ndarray:
         """Queue the solution for each row of `starts`, and return it: (rows, m), on the device."""
         program, stack, width = self._program, self._stack, self.width
         rows, m = starts.shape[0], len(program.result_rows)
         scores = cupy.empty((rows, m), program.dtype)
-        indptr, nodes = upload_pattern(starts)
-        values = upload(starts.data, program.dtype)
+        indptr, nodes, values = starts.indptr, starts.indices, starts.data.astype(program.dtype)
         scatter, transpose = SCATTER[program.dtype], TRANSPOSE[program.dtype]
         cleared, result = stack[: program.cleared_rows], stack[program.result :]
         for first in range(0, rows, width):

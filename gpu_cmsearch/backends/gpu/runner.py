@@ -14,6 +14,8 @@ from gpu_cmsearch.backends.gpu.panels import PACK_BYTES, DeviceProgram, Panels, 
 from gpu_cmsearch.backends.gpu.selection import pick_entries, select_top
 from gpu_cmsearch.backends.program import Program
 from gpu_cmsearch.errors import LimitError
+from gpu_cmsearch.runtime.arrays import Csr, namespace, to_device
+from gpu_cmsearch.runtime.sparse import some_rows
 
 SHEET_BYTES = 1 << 30
 MEMORY_SHARE = 0.8  # Of free memory.
@@ -44,22 +46,21 @@ class CudaRunner:
         self._run(starts, 0, lambda rows, scores: scores.get(out=out[rows]))
         return out
 
-    def top(self, starts: csr_array, k: int, floor: float, pinned: csr_array | None = None) -> Top:
-        top = Top.empty(starts.shape[0], k, self._dtype, pinned)
+    def top(self, starts: Csr, k: int, floor: float, pinned: Csr | None = None) -> Top:
+        top, xp = Top.empty(starts, k, self._dtype, pinned), namespace(starts.data)
 
         def collect(rows: slice, scores: cupy.ndarray) -> None:
-            columns, values = select_top(scores, k, floor)
+            top.columns[rows], top.values[rows] = to_device(select_top(scores, k, floor), xp)
             if pinned is not None and pinned.nnz:
-                entries = slice(pinned.indptr[rows.start], pinned.indptr[rows.stop])
-                top.pinned[entries] = pick_entries(scores, pinned[rows])
-            columns.get(out=top.columns[rows])
-            values.get(out=top.values[rows])
+                entries = slice(int(pinned.indptr[rows.start]), int(pinned.indptr[rows.stop]))
+                marked = to_device(some_rows(pinned, rows), cupy)
+                top.pinned[entries] = to_device(pick_entries(scores, marked), xp)
 
         self._run(starts, k * (4 + self._dtype.itemsize), collect)
         return top
 
     def _run(
-        self, starts: csr_array, extra_bytes: int, collect: Callable[[slice, cupy.ndarray], None]
+        self, starts: Csr, extra_bytes: int, collect: Callable[[slice, cupy.ndarray], None]
     ) -> None:
         """Give `collect`, which takes `extra_bytes` a row, each sheet of the solution."""
         total, done = starts.shape[0], 0
@@ -71,7 +72,8 @@ class CudaRunner:
             while done < total:
                 rows = slice(done, min(done + sheet, total))
                 try:
-                    collect(rows, self._panels_of(packs).solve(starts[rows]))
+                    part = to_device(some_rows(starts, rows), cupy)
+                    collect(rows, self._panels_of(packs).solve(part))
                     done = rows.stop
                 except cupy.cuda.memory.OutOfMemoryError:
                     if sheet == 1 and packs == 1:

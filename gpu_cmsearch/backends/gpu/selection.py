@@ -2,14 +2,12 @@
 
 import cupy
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.gpu.device import upload_pattern
 from gpu_cmsearch.backends.gpu.kernel import Kernel
+from gpu_cmsearch.runtime.arrays import DeviceCsr
 
 SELECT_TOP = Kernel("select.cu", "select_top", "T* int32 int32 T int32* T*")
-PICK_ENTRIES = Kernel("select.cu", "pick_entries", "T* int32 int64* int32* T*")
+PICK_ENTRIES = Kernel("select.cu", "pick_entries", "T* int32 int32* int32* T*")
 
 
 def select_top(scores: cupy.ndarray, k: int, floor: float) -> tuple[cupy.ndarray, cupy.ndarray]:
@@ -22,9 +20,9 @@ def select_top(scores: cupy.ndarray, k: int, floor: float) -> tuple[cupy.ndarray
     return columns, values
 
 
-def pick_entries(scores: cupy.ndarray, pattern: csr_array) -> NDArray[np.floating]:
+def pick_entries(scores: cupy.ndarray, pattern: DeviceCsr) -> cupy.ndarray:
     """Return `scores` at each stored entry of `pattern`, which has its shape."""
     rows, m = scores.shape
     values = cupy.empty(pattern.nnz, scores.dtype)
-    PICK_ENTRIES[scores.dtype](rows, 64, scores, m, *upload_pattern(pattern), values)
-    return values.get()
+    PICK_ENTRIES[scores.dtype](rows, 64, scores, m, pattern.indptr, pattern.indices, values)
+    return values

@@ -37,6 +37,7 @@ def command(
     """
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.io import results
+    from gpu_cmsearch.threads import consume
 
     if output is not None:
         check_output(output, (database, queries, id_map, embeddings))
@@ -57,4 +58,4 @@ def command(
         )
         with open_output(output) as file:
             file.write(results.HEADER)
-            file.writelines(map(results.to_text, batches))
+            consume(lambda batch: file.write(results.to_text(batch)), batches)

@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.networks.graph import from_entries, nearest, through
 from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.sparse import from_entries, nearest, through
 from gpu_cmsearch.sources import Queries, Sources
 
 _MOST_STRAYS = 4096

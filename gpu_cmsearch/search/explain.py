@@ -9,7 +9,7 @@ from scipy.sparse import block_array, csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from gpu_cmsearch.backends.base import Backend
-from gpu_cmsearch.index import Index
+from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import unit_starts
 from gpu_cmsearch.sources import Queries
@@ -58,7 +58,7 @@ def find_paths(
     networks, options = index.networks, index.options.changed(joint=False)
     problem, size = networks.problem, networks.gamma.shape[0]
     edges = networks.edges(query)
-    seeds = networks.starts(edges, options)
+    seeds = networks.entrance.starts(edges, options.neighbours)
     columns = np.flatnonzero(networks.targets == target)
     wanted = csr_array(np.isin(np.arange(len(networks.targets)), columns)[None].astype(float))
     runner = load(problem, options.settings("float64"), backend)

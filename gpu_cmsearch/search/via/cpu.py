@@ -1,4 +1,4 @@
-"""Names the direct hit through which each inferred hit is mainly reached."""
+"""`Tracer`'s primitive on the CPU."""
 
 import numpy as np
 from numba import njit
@@ -6,37 +6,16 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.jit import kernel
-from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.ranking.candidates import Candidates
-
-# A score reaches a structure by many routes at once, so one edge's weight counts for little. With
-# this power, the strongest path starts at the hit with the largest share in 85% of cases.
-_POWER = 0.15
 
 
-class Tracer:
-    """Finds the sequence node that starts the strongest path to each candidate.
-
-    A path's strength is the product of its normalised edges, times α or β for each. The paths
-    tried take at most one edge among sequences, and then pass through candidates in the order of
-    their propagated scores. A candidate that none reaches gets the query's strongest edge.
-    """
-
-    def __init__(self, networks: Networks, options: Options) -> None:
-        problem, self._size = networks.problem, len(networks.targets) + 1
-        structure = problem.structure.power(_POWER) * options.beta
-        self._matrices = [
-            _arrays(m) for m in (problem.sequence * options.alpha, problem.links, structure)
-        ]
-
-    def trace(self, found: Candidates) -> NDArray[np.int32]:
-        """Return a node for each cell of `found`, or -1 if its query has no edge."""
-        # Only a query's candidates can take a path: all other structures stay at infinity.
-        scratch = np.full(self._size, np.inf), np.empty(self._size, np.int32)
-        out = np.empty(found.columns.shape, np.int32)
-        _trace(_arrays(found.seeds), *self._matrices, found.columns, scratch, out)
-        return out
+def trace(
+    seeds: csr_array, sequence: csr_array, links: csr_array, structure: csr_array, columns: NDArray
+) -> NDArray[np.int32]:
+    # Only a query's candidates can take a path: all other structures stay at infinity.
+    size, out = structure.shape[0] + 1, np.empty(columns.shape, np.int32)
+    scratch = np.full(size, np.inf), np.empty(size, np.int32)
+    _trace(*map(_arrays, (seeds, sequence, links, structure)), columns, scratch, out)
+    return out
 
 
 def _arrays(matrix: csr_array) -> tuple[NDArray, NDArray, NDArray]:

@@ -6,7 +6,8 @@ from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.ranking.model import Ranker
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.search.ranker import Ranker
 from gpu_cmsearch.sources import Sources
 
 
@@ -23,7 +24,12 @@ def derive(
     sources: Sources, options: Options, backend: Backend, progress: Progress = silent
 ) -> Index:
     """Make the networks and calibrate the ranking, for `build`, `add` and `evaluate` alike."""
-    from gpu_cmsearch.ranking.fit import fit_ranker
+    from gpu_cmsearch.search.fit import fit_ranker
 
     networks = build_networks(sources, options)
     return Index(options, networks, fit_ranker(sources, networks, options, backend, progress))
+
+
+def deriving_seconds(sources: Sources) -> float:
+    """Estimate the CPU's time for the searches of `derive`: held-out proteins, truths, orphans."""
+    return costs.propagating(3 * min(len(sources), 8192), sources.hit_count)

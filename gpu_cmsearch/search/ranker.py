@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.choices import Preset
-from gpu_cmsearch.ranking.candidates import STRONG, Candidates
+from gpu_cmsearch.runtime.arrays import Array, namespace
+from gpu_cmsearch.search.candidates import STRONG, Candidates
 
 KNOTS = np.linspace(-40, 20, 601)
 """The log-odds at which E-values are tabulated."""
@@ -32,25 +33,23 @@ class Ranker:
     log_evalues: NDArray[np.float64]
     queries: int
 
-    def score(self, found: Candidates, preset: Preset) -> tuple[NDArray[np.float32], NDArray]:
+    def score(self, found: Candidates, preset: Preset) -> tuple[Array, Array]:
         """Return the final score and the E-value of each candidate; -inf and inf in unused cells.
 
         The paper's final score is the propagated one. Ours is -log10 E, where a strong direct hit
         keeps its own significance, and so outranks every inferred hit.
         """
+        xp, unused = namespace(found.scores), found.columns < 0
         odds = log_odds(features(found, self.backgrounds), self.weights)
-        log_evalues = np.interp(odds, KNOTS, self.log_evalues)
-        unused = found.columns < 0
+        log_evalues = xp.interp(odds, xp.asarray(KNOTS), self.log_evalues)
         if preset == Preset.PAPER:
-            return np.where(unused, -np.inf, found.scores), np.where(
-                unused, np.inf, np.exp(log_evalues)
-            )
-        direct = found.certainty > 1
+            evalues = xp.where(unused, np.inf, xp.exp(log_evalues))
+            return xp.where(unused, np.float32(-np.inf), found.scores), evalues
+        direct = xp.nonzero(found.certainty > 1)
         own = 1 / found.certainty[direct]
-        own = np.log(_DIRECT_PENALTY * own * (1 + own / STRONG))
-        log_evalues[direct] = np.minimum(log_evalues[direct], own)
-        scores = (log_evalues / -np.log(10)).astype(np.float32)
-        scores[unused] = -np.inf
+        own = xp.log(_DIRECT_PENALTY * own * (1 + own / STRONG))
+        log_evalues[direct] = xp.minimum(log_evalues[direct], own)
+        scores = xp.where(unused, -np.inf, log_evalues / -np.log(10)).astype(np.float32)
         return scores, 10.0 ** -scores.astype(np.float64)
 
 
@@ -60,19 +59,20 @@ def features(found: Candidates, backgrounds: NDArray[np.float32]) -> list[NDArra
     They are a constant, the log of the propagated score, the log of its share of the query's best,
     the direct hit's weight, and minus the subject's background.
     """
-    logs = np.log(found.scores.clip(1e-30))
+    xp = namespace(found.scores)
+    logs = xp.log(found.scores.clip(1e-30))
     return [
-        np.broadcast_to(np.float32(1), logs.shape),
+        xp.broadcast_to(xp.ones(1, np.float32), logs.shape),
         logs,
         logs - logs.max(axis=1, keepdims=True),
-        np.log1p(10 * found.edges.astype(np.float32)),
+        xp.log1p(10 * found.edges.astype(np.float32)),
         -backgrounds[found.columns],
     ]
 
 
 def log_odds(terms: list[NDArray[np.float32]], weights: NDArray[np.float64]) -> NDArray:
     """Return the weighted sum of the terms, cell by cell, so that no query affects another."""
-    total = np.zeros(terms[0].shape)
+    total = namespace(terms[0]).zeros(terms[0].shape)
     for term, weight in zip(terms, weights, strict=True):
         total += term * weight
     return total

@@ -12,11 +12,12 @@ from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.networks.weights import sigmoid
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress
-from gpu_cmsearch.ranking.backgrounds import fit_backgrounds
-from gpu_cmsearch.ranking.candidates import Candidates, Finder
-from gpu_cmsearch.ranking.model import KNOTS, Ranker, features, log_odds
-from gpu_cmsearch.ranking.orphans import orphan_edges
-from gpu_cmsearch.ranking.truth import chance_unrelated, different_folds
+from gpu_cmsearch.runtime.arrays import to_host
+from gpu_cmsearch.search.backgrounds import fit_backgrounds
+from gpu_cmsearch.search.candidates import Candidates, Finder
+from gpu_cmsearch.search.orphans import orphan_edges
+from gpu_cmsearch.search.ranker import KNOTS, Ranker, features, log_odds
+from gpu_cmsearch.search.truth import chance_unrelated, different_folds
 from gpu_cmsearch.sources import Sources, assign_folds
 
 # Queries are held out until their work, in graph entries, reaches a budget.
@@ -90,7 +91,7 @@ def fit_ranker(
 
     levels, finder = backgrounds(slice(None)), Finder(networks, options, backend)
     for orphans in orphan_edges(sources, networks, columns, edges, chance):
-        blocks = finder.follow(orphans, _POOL)
+        blocks = map(to_host, finder.follow(orphans, _POOL))
         hits = sum(_counts(log_odds(features(b, levels), weights), b.columns >= 0) for b in blocks)
         counts = np.maximum(counts, hits * len(proteins) / orphans.shape[0] / _ORPHAN_ALLOWANCE)
     return Ranker(levels, weights, _evalues(counts, len(proteins), size), len(proteins))
@@ -122,7 +123,7 @@ def _trials(
         inner = build_networks(rest, options)
         whole = np.append(networks.columns_like(inner, old), np.int32(-1))
         held = np.flatnonzero(fold == number)
-        for found in Finder(inner, options, backend).find(queries, _POOL):
+        for found in map(to_host, Finder(inner, options, backend).find(queries, _POOL)):
             proteins = held[found.first :][: len(found.columns)]
             share = len(inner.targets) / len(networks.targets)
             yield _Trial(proteins, replace(found, columns=whole[found.columns]), share)

@@ -1,0 +1,54 @@
+"""How queries enter the sequence network. It works on whichever device its arrays are moved to."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_cmsearch.networks.domains import Domains
+from gpu_cmsearch.networks.weights import Weighting
+from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.arrays import Array, Csr, namespace
+from gpu_cmsearch.runtime.sparse import (
+    entry_rows,
+    from_entries,
+    larger,
+    nearest,
+    row_sums,
+    with_values,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Entrance:
+    """The part of the networks that turns queries' hits into edges.
+
+    Attributes:
+        degrees: (n,) the damped degrees that Γ is normalised by.
+        threshold: The weight from which every edge is kept.
+    """
+
+    domains: Domains
+    degrees: Array
+    weighting: Weighting
+    threshold: float
+
+    def hit_matrix(
+        self, tables: Iterable[Pairs], rows: int, value: Callable[[Pairs], Array]
+    ) -> Csr:
+        """Return the (rows, n) largest positive `value` that any table gives a pair."""
+        matrices, shape = [], (rows, len(self.domains))
+        for table in tables:
+            row, query, target = self.domains.place(table, queries_too=False)
+            matrices.append(from_entries(query, target, value(table)[row], shape))
+        if matrices:
+            return larger(*matrices)
+        nobody = namespace(self.degrees).zeros(0, np.int32)
+        return from_entries(nobody, nobody, self.degrees[:0], shape)
+
+    def starts(self, edges: Csr, neighbours: int) -> Csr:
+        """Return w_j / sqrt(d_q (d_j + w_j)): a lone query's row of S, were it a node."""
+        xp, kept = namespace(self.degrees), nearest(edges, neighbours, self.threshold)
+        own = (row_sums(kept) + self.weighting.damping[0])[entry_rows(kept)]
+        theirs = self.degrees[kept.indices] + kept.data
+        return with_values(kept, kept.data / (xp.sqrt(own) * xp.sqrt(theirs)))

@@ -1,1 +1,0 @@
-"""From propagated scores to one final score and its E-value."""

@@ -1,0 +1,144 @@
+"""The structures worth ranking for each query: its best propagated scores and its direct hits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpu_cmsearch.backends.base import Backend, Runner
+from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.options import Options
+from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.arrays import Array, Csr, namespace, to_device, to_host
+from gpu_cmsearch.runtime.sparse import (
+    cells,
+    entry_rows,
+    kept,
+    larger,
+    nearest,
+    row_sums,
+    some_rows,
+    through,
+    with_values,
+)
+from gpu_cmsearch.solvers import load
+from gpu_cmsearch.sources import Queries
+
+POOL = 200
+"""The fewest propagated scores ranked for a query, and the most direct hits added to them."""
+
+STRONG = 1e-5
+"""The E-value below which a direct hit keeps its own significance."""
+
+FLOOR = 1e-7
+"""Of a start vector of length 1, a smaller score is lost in float32's rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """A block of queries, on the device. Arrays are (queries, width), the best propagated first.
+
+    Attributes:
+        first: The number of the block's first query.
+        columns: Structure nodes; -1 in unused cells, which hold 0 in the other arrays.
+        scores: The propagated scores, less the discount for hubs.
+        edges: The weight of the direct hit, if there is one.
+        certainty: 1 / E of the direct hit, or of the E-value that its score is worth.
+        evalues: The direct hit's own E-value; infinite if it has none.
+        seeds: (queries, n) the edges through which each query entered the sequence network.
+    """
+
+    first: int
+    columns: Array
+    scores: Array
+    edges: Array
+    certainty: Array
+    evalues: Array
+    seeds: Csr
+
+
+class Finder:
+    """Finds candidates in one database, which it keeps ready on the device between batches."""
+
+    def __init__(self, networks: Networks, options: Options, backend: Backend) -> None:
+        self.networks, self.options, self.backend = networks, options, backend
+        self.entrance, self._links, self._discounts = to_device(
+            (networks.entrance, networks.firm_links, networks.discounts), backend.xp
+        )
+        self._lone: Runner | None = None
+
+    def find(self, queries: Queries, pool: int = POOL, strong: int = 0) -> Iterator[Candidates]:
+        """Yield the candidates of all queries, in order.
+
+        They include a query's best `strong` direct hits, where their E is below `STRONG`.
+        """
+        networks, weighting, xp = self.networks, self.networks.weighting, self.backend.xp
+
+        def inverse_evalues(pairs: Pairs) -> Array:
+            evalues = pairs.evalues(weighting.sequences)
+            return xp.zeros(len(pairs)) if evalues is None else 1 / evalues
+
+        queries = replace(queries, pairs=to_device(queries.pairs, xp))
+        direct = [
+            self.entrance.hit_matrix(tables, len(queries), value)
+            for tables, value in (
+                (networks.edge_tables(queries, xp), weighting.sequence),
+                (queries.pairs, weighting.certainty),
+                (queries.pairs, inverse_evalues),
+            )
+        ]
+        return self._find(direct, queries.among, pool, min(strong, len(networks.targets)))
+
+    def follow(self, edges: Csr, pool: int) -> Iterator[Candidates]:
+        """Yield the candidates of queries that are known by their (queries, n) edges alone."""
+        edges = to_device(edges, self.backend.xp)
+        nothing = kept(edges, edges.data < 0)
+        return self._find([edges, nothing, nothing], (), pool)
+
+    def _find(
+        self, direct: list[Csr], among: tuple[Pairs, ...], pool: int, strong: int = 0
+    ) -> Iterator[Candidates]:
+        networks, edges, xp = self.networks, direct[0], self.backend.xp
+        pool = min(max(pool, POOL), len(networks.targets))
+        seeds = self.entrance.starts(edges, self.options.neighbours)
+        if self.options.joint:  # This makes a new network, and networks are made on the host.
+            problem, starts = networks.join(to_host(edges), among, self.options)
+            runner = load(problem, self.options.settings(), self.backend)
+            starts = to_device(starts, xp)
+        else:
+            self._lone = self._lone or load(networks.problem, self.options.settings(), self.backend)
+            runner, starts = self._lone, seeds
+        # Scaled to length 1, so that a query with weak edges is solved as closely as any other.
+        lengths = xp.sqrt(row_sums(with_values(starts, starts.data * starts.data)))
+        starts = with_values(starts, starts.data / lengths[entry_rows(starts)])
+
+        step = max(1, self.backend.block_cells // pool)
+        for first in range(0, edges.shape[0], step):
+            rows = slice(first, first + step)
+            weights, certain, inverse = (through(some_rows(m, rows), self._links) for m in direct)
+            pinned = nearest(weights, POOL, np.inf)
+            if strong:
+                sure = kept(certain, certain.data >= 1 / STRONG)
+                pinned = larger(pinned, nearest(sure, strong, np.inf))
+            columns, scores = _solve(runner, some_rows(starts, rows), pool, pinned)
+            scores *= lengths[rows, None].astype(np.float32) * self._discounts[columns]
+            with np.errstate(divide="ignore"):
+                evalues = 1 / cells(inverse, columns)
+            beside = cells(weights, columns), cells(certain, columns), evalues
+            yield Candidates(first, columns, scores, *beside, some_rows(seeds, rows))
+
+
+def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[Array, Array]:
+    """Return the best `pool` columns and their scores, followed by the other `direct` ones."""
+    xp, top = namespace(starts.data), runner.top(starts, pool, FLOOR, direct)
+    numbered = with_values(direct, xp.arange(1, direct.nnz + 1, dtype=np.float64))
+    missed = xp.ones(direct.nnz + 1, bool)
+    missed[cells(numbered, top.columns).astype(np.intp)] = False
+    rest = kept(with_values(direct, top.pinned), missed[1:])
+    rows = entry_rows(rest)
+    shape = len(top.columns), pool + int((rest.indptr[1:] - rest.indptr[:-1]).max())
+    columns, scores = xp.full(shape, -1, np.int32), xp.zeros(shape, top.values.dtype)
+    columns[:, :pool], scores[:, :pool] = top.columns, top.values
+    places = pool + xp.arange(rest.nnz) - rest.indptr[rows]
+    columns[rows, places], scores[rows, places] = rest.indices, rest.data.clip(FLOOR)
+    return columns, scores

@@ -1,0 +1,31 @@
+"""Gives queries that are sequences their direct hits, and leaves those on the device."""
+
+from dataclasses import replace
+
+from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.similarity.matching import BLOCK_CELLS, Matcher, Subjects
+from gpu_cmsearch.sources import Queries
+
+_MOST_QUERIES = 2048
+_FEWEST_RESIDUES, _MOST_RESIDUES = 20_000, 500_000  # Fewer would not repay laying subjects out.
+
+
+def block_sizes(database_residues: int) -> tuple[int, float]:
+    """Return the most queries, and the most residues, to compare at a time."""
+    fitting = BLOCK_CELLS / database_residues
+    return _MOST_QUERIES, min(max(fitting, _FEWEST_RESIDUES), _MOST_RESIDUES)
+
+
+class SequenceEntry:
+    """Compares queries with one database."""
+
+    def __init__(self, subjects: Subjects, networks: Networks, backend: Backend) -> None:
+        self._matcher = Matcher(subjects, backend)
+        # A search reads a hit's range only to choose among its target's domains.
+        self._traced = backend.xp.asarray(networks.domains.cut)
+
+    def compared(self, queries: Queries) -> Queries:
+        hits = self._matcher.match(Sequences.of(queries.sequences), self._traced)
+        return replace(queries, pairs=(hits,))

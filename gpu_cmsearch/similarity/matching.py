@@ -1,0 +1,105 @@
+"""From sequences to their direct hits: mask, scan, keep what is significant, and trace that."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan, score_pairs
+from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.arrays import Array, to_device
+from gpu_cmsearch.similarity.backgrounds import Backgrounds, pvalues, reach
+from gpu_cmsearch.similarity.masking import mask
+
+MAX_PVALUE = 1e-3
+"""The weakest hit kept. Among 10,000 targets it is an E-value of 10."""
+
+BLOCK_CELLS = 5e11
+"""The work for a block of queries: seconds on a CPU, and still enough to fill a GPU."""
+
+_FURTHER_PVALUE = 1e-5  # A weaker alignment does not widen a hit's range.
+_SHEET_CELLS = 1 << 25  # Scores held at a time.
+
+
+@dataclass(frozen=True, eq=False)
+class Subjects:
+    """Sequences that are ready to be searched: masked, sorted by length, and with backgrounds.
+
+    Attributes:
+        numbers: The protein that each one is.
+        method: The `backgrounds.METHOD` that made them.
+    """
+
+    numbers: np.ndarray
+    sequences: Sequences
+    backgrounds: np.ndarray
+    method: int
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def part(self, span: slice) -> "Subjects":
+        """Return a run of subjects that are on the host."""
+        starts = self.sequences.starts[span.start : span.stop + 1]
+        sequences = Sequences(self.sequences.codes[starts[0] : starts[-1]], starts - starts[0])
+        return Subjects(self.numbers[span], sequences, self.backgrounds[span], self.method)
+
+
+class Matcher:
+    """Searches one set of subjects, which it keeps on the device."""
+
+    def __init__(self, subjects: Subjects, backend: Backend) -> None:
+        self._xp, self._statistics = backend.xp, Backgrounds(backend)
+        self._subjects = to_device(subjects, self._xp)
+        self._tables = Tables.of(self._subjects.sequences)
+        self._shares = self._statistics.shares(self._subjects.backgrounds, MAX_PVALUE)
+
+    def match(self, sequences: Sequences, traced: Array | None = None) -> Pairs:
+        """Return, on the device, the P-values up to `MAX_PVALUE` of queries against proteins.
+
+        A hit's range spans its best alignment and its other strong ones.
+
+        Args:
+            traced: Marks the proteins whose hits need ranges. By default all do.
+        """
+        xp, tables = self._xp, self._tables
+        queries = mask(to_device(sequences, xp))
+        own = self._statistics.of_queries(queries)
+        query, subject, score = self._screen(queries, self._statistics.shares(own, MAX_PVALUE))
+        full = xp.flatnonzero(score == SATURATED)
+        score[full] = score_pairs(queries, tables, query[full], subject[full])
+        location, scale = self._statistics.law(own[query], self._subjects.backgrounds[subject])
+        value, target = pvalues(score, location, scale), self._subjects.numbers[subject]
+        kept = xp.flatnonzero((value <= MAX_PVALUE) & (score > 0))
+        kept = kept[xp.argsort(query[kept] * 2**32 + target[kept])]
+        hits = Pairs(Kind.PVALUE, query[kept].astype(np.int32), target[kept], value[kept])
+
+        rows = xp.arange(len(hits)) if traced is None else xp.flatnonzero(traced[hits.target])
+        if traced is not None and not len(rows):
+            return hits
+        kept = kept[rows]
+        further = (location[kept] + reach(_FURTHER_PVALUE) * scale[kept]).astype(np.int32) + 1
+        found = align_pairs(queries, tables, query[kept], subject[kept], further)
+        # With their signs changed, the first residues are maxima too.
+        signs, spans = (
+            xp.asarray(np.array([-1, 1, -1, 1], np.int32)),
+            xp.zeros((len(hits), 4), np.int32),
+        )
+        spans[rows] = -(2**30)
+        xp.maximum.at(spans, rows[found.pair], found.ranges * signs)
+        return replace(hits, ranges=spans * signs)
+
+    def _screen(self, queries: Sequences, shares: Array) -> tuple[Array, Array, Array]:
+        """Return the query, subject and score of the pairs that may be significant."""
+        xp, tables, parts = self._xp, self._tables, []
+        step = -(-_SHEET_CELLS // max(len(queries), 1) // 64) * 64
+        for first in range(0, max(len(tables), 1), step):
+            sheet = scan(queries, replace(tables, starts=tables.starts[first : first + step + 1]))
+            at = xp.flatnonzero(sheet >= shares[:, None] + self._shares[first : first + step])
+            query = at // max(sheet.shape[1], 1)
+            parts.append((query, first + at - query * sheet.shape[1], sheet.ravel()[at]))
+        query, subject, score = map(xp.concatenate, zip(*parts, strict=True))
+        return query, subject, score.astype(np.int32)
