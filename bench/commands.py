@@ -18,13 +18,17 @@ class Cost:
 
 
 def run(*arguments: object, **environment: str) -> Cost:
-    """Run a command in a new process, and return its wall time and its peak resident memory."""
+    """Run one of our commands in a new process. See `run_program`."""
+    return run_program(sys.executable, "-m", "gpu_cmsearch", *arguments, **environment)
+
+
+def run_program(*command: object, **environment: str) -> Cost:
+    """Run a program, and return its wall time and its peak resident memory."""
     with tempfile.NamedTemporaryFile("r") as report:
-        # Through GNU time, because a child that is forked from here inherits our own peak.
-        command = ["time", "-f", "%M", "-o", report.name, sys.executable, "-m", "gpu_cmsearch"]
         started = time.perf_counter()
         result = subprocess.run(
-            [*command, *map(str, arguments)],
+            # Through GNU time, because a child that is forked from here inherits our own peak.
+            ["time", "-f", "%M", "-o", report.name, *map(str, command)],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

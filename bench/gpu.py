@@ -16,21 +16,27 @@ from gpu_cmsearch.errors import BackendError
 ROOT = Path(__file__).parent.parent
 TOTAL_SECONDS = 470
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider"]
+# Small tests that between them launch the kernels of a search.
+_SANITIZED = [
+    *("tests/gpu", "tests/align", "tests/database"),
+    *("-k", "every_length or ties or every_edge or back_ends_agree"),
+]
 
 
 def stages(data):
     """Yield each stage's name, the most seconds that it may take, and its command."""
     folder = [str(data)] if data else []
+    yield "FASTA search", 120, [sys.executable, "-m", "bench.gpu_search", *folder]
     yield "tests", 180, PYTEST
-    yield "propagation", 180, [sys.executable, "-m", "bench.gpu_propagate", *folder]
-    yield "Gumbel fits", 90, [sys.executable, "-m", "bench.gumbel", "--backend", "cupy"]
+    yield "propagation", 120, [sys.executable, "-m", "bench.gpu_propagate", *folder]
+    yield "Gumbel fits", 60, [sys.executable, "-m", "bench.gumbel", "--backend", "cupy"]
     if not (sanitizer := shutil.which("compute-sanitizer")):
         print("compute-sanitizer is not on the path, so its checks are left out.")
         return
     for tool in ("memcheck", "racecheck"):
         # CuPy provokes some API errors on purpose, and raises for the others.
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-        yield tool, 90, [sanitizer, *options, *PYTEST, "tests/gpu", "-k", "every_length or ties"]
+        yield tool, 60, [sanitizer, *options, *PYTEST, *_SANITIZED]
 
 
 def run(command, seconds):

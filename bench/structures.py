@@ -1,8 +1,7 @@
-"""Measures the built-in comparers.
+"""Measures the built-in structure comparer.
 
     python -m bench.structures DATA structures   # 1,000 PDB files, from reading to TM-scores
     python -m bench.structures DATA filter       # the filter alone, for some chains among all
-    python -m bench.structures DATA sequences    # against the phmmer program
 
 The filter's settings were chosen on domains outside the first 1,000 of this script's shuffle.
 """
@@ -11,7 +10,6 @@ import argparse
 import csv
 import gzip
 import os
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -28,10 +26,8 @@ from gpu_cmsearch.io.structures import read_structures
 from gpu_cmsearch.progress import silent
 from gpu_cmsearch.similarity.blocks import Runner
 from gpu_cmsearch.similarity.prefilter import choose_pairs
-from gpu_cmsearch.similarity.sequence import FILTERS, compare_sequences
 from gpu_cmsearch.similarity.structure import compare_structures
-from gpu_cmsearch.threads import thread_count
-from tests.support.proteins import sequences, write_fasta, write_pdbs
+from tests.support.proteins import write_pdbs
 
 Scores = dict[frozenset[str], float]
 
@@ -121,31 +117,17 @@ def measure_filter(folder: Path, size: int, scratch: Path) -> None:
     print_recall(reference, {frozenset((names[i], names[j])) for i, j in pairs})
 
 
-def measure_sequences(folder: Path, size: int, scratch: Path) -> None:
-    targets = sequences(shuffled_chains(folder))
-    queries = dict(list(targets.items())[:size])
-    files = write_fasta(scratch / "q.fasta", queries), write_fasta(scratch / "t.fasta", targets)
-    with timed(f"Built in, {size:,} queries against {len(targets):,}"):
-        compare_sequences(queries, targets)
-    same = [str(word) for name, value in FILTERS.items() for word in (f"--{name}", value)]
-    for label, filters in (("its default filters", []), ("the same filters", same)):
-        with timed(f"phmmer, {label}"):
-            options = ["--cpu", str(thread_count()), "--noali", "-o", os.devnull, *filters]
-            subprocess.run(["phmmer", *options, *files], check=True)
-
-
 MEASURES = {
     "structures": (measure_structures, 1000),
     "filter": (measure_filter, 200),
-    "sequences": (measure_sequences, 200),
 }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Measure the built-in comparers.")
+    parser = argparse.ArgumentParser(description="Measure the built-in structure comparer.")
     parser.add_argument("data", type=Path, help="the folder that holds data/cath10k")
     parser.add_argument("what", choices=MEASURES)
-    parser.add_argument("--size", type=int, help="the number of domains, or of queries")
+    parser.add_argument("--size", type=int, help="the number of domains")
     arguments = parser.parse_args()
     measure, size = MEASURES[arguments.what]
     with tempfile.TemporaryDirectory() as scratch:

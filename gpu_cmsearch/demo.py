@@ -1,21 +1,26 @@
-"""A whole search on simulated proteins."""
+"""A whole search on simulated proteins: sequences in, hits out."""
 
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.database import Database
-from gpu_cmsearch.hits import Hits, positions
+from gpu_cmsearch.hits import positions
 from gpu_cmsearch.labels import Labels
 from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.simulation import simulate
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.simulation import split_universe
 
 MAX_EVALUE = 1.0
+_TYPICAL_CELLS = 160**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +29,13 @@ class Demonstration:
 
     Attributes:
         labels: The true SCOP-style code of every protein, which the search never saw.
-        direct, propagated: How many hits at `MAX_EVALUE` share the query's superfamily, and how
-            many are of another fold.
+        direct, propagated: How many listed hits share the query's superfamily, and how many are
+            of another fold, up to `MAX_EVALUE` by the direct E-value and by the final one.
     """
 
     hits: pa.Table
     labels: dict[str, str]
+    device: Backend
     build_seconds: float
     search_seconds: float
     direct: tuple[int, int]
@@ -40,48 +46,26 @@ def demonstrate(
     proteins: int, queries: int, seed: int, backend: str, progress: Progress = silent
 ) -> Demonstration:
     """Build a database of `proteins`, and search it with `queries` that it does not hold."""
-    universe = simulate(proteins + queries, seed)
-    sequence, structure = universe.sequence_hits, universe.structure_hits
-    known = np.arange(len(universe.ids)) < proteins
-
-    def part(hits: Hits, asking: np.ndarray) -> Hits:
-        rows = hits.select(asking[hits.query] & known[hits.target])
-        names = universe.ids if asking is not known else universe.ids[:proteins]
-        return Hits.from_codes(
-            hits.kind, names, rows.query, rows.target, rows.value, searched=np.flatnonzero(asking)
-        )
-
-    direct = part(sequence, ~known)
+    sequences, structure_hits, asked, codes = split_universe(proteins, queries, seed)
+    device = get_backend(backend, costs.aligning(proteins * queries * _TYPICAL_CELLS))
+    settings: dict[str, Any] = {"backend": device.name, "progress": progress}
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         with Database.build(
-            Path(folder, "demo.h5"),
-            sequence_hits=part(sequence, known),
-            structure_hits=part(structure, known),
-            backend=backend,
-            progress=progress,
+            Path(folder, "demo.h5"), sequences=sequences, structure_hits=structure_hits, **settings
         ) as database:
-            database.search(
-                Hits.from_rows(direct.kind, [("warm-up", universe.ids[0], 1e-9)]), backend=backend
-            )
+            database.search(dict(islice(sequences.items(), 1)), **settings)  # Loads the kernels.
             built = time.perf_counter()
-            hits = database.search(direct, backend=backend, progress=progress)
+            hits = database.search(asked, **settings)
             searched = time.perf_counter()
 
-    labels = Labels.from_codes(universe.labels)
+    ids, labels = list(codes), Labels.from_codes(list(codes.values()))
 
-    def tally(query: np.ndarray, target: np.ndarray) -> tuple[int, int]:
+    def tally(column: str) -> tuple[int, int]:
+        confident = hits.filter(pc.field(column) <= MAX_EVALUE)
+        query, target = (positions(ids, confident[end].to_pylist()) for end in ("query", "target"))
         true = labels.superfamily[query] == labels.superfamily[target]
         return int(true.sum()), int((labels.fold[query] != labels.fold[target]).sum())
 
-    confident = hits.filter(pc.field("evalue") <= MAX_EVALUE)
-    ends = (positions(universe.ids, confident[end].to_pylist()) for end in ("query", "target"))
-    direct = direct.select(direct.value <= MAX_EVALUE)
-    return Demonstration(
-        hits,
-        dict(zip(universe.ids, universe.labels, strict=True)),
-        built - started,
-        searched - built,
-        tally(direct.query, direct.target),
-        tally(*ends),
-    )
+    times = built - started, searched - built
+    return Demonstration(hits, codes, device, *times, tally("direct_evalue"), tally("evalue"))

@@ -15,12 +15,17 @@ class _QuickCache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
+def helper(**options: Any) -> Any:
+    """Return the decorator for a function that a `kernel` calls and that is not inlined."""
+    return njit(_nrt=False, **options)  # type: ignore[call-overload]
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that allocates nothing, release the GIL in it, and cache it on disk.
 
     Such a function needs no reference counts, which would triple the time of a panel's step, and
     none of Numba's run-time library.
     """
-    compiled: Any = njit(nogil=True, _nrt=False)(function)  # type: ignore[call-overload]
+    compiled: Any = helper(nogil=True, error_model="numpy")(function)
     compiled._cache = _QuickCache(function)
     return compiled

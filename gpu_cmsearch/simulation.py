@@ -5,11 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.tables import BLOSUM62
+from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.hits import Hits, Kind
+from gpu_cmsearch.labels import Labels
 
 PAPER_PROTEINS = 10_288
 PAPER_QUERIES = 8_332
 _LARGEST_FOLD = 1_500
+
+# The shares of the amino acids in proteins, and what each is replaced by: BLOSUM62's own model.
+_SHARES = np.array([8, 2, 5, 7, 4, 7, 2, 6, 6, 10, 2, 4, 5, 4, 5, 7, 5, 7, 1, 3]) / 100
+_REPLACED = np.cumsum(_SHARES * 2.0 ** (BLOSUM62[:20, :20] / 2), axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +68,49 @@ def simulate(size: int, seed: int = 0) -> Universe:
     levels = (level[np.argsort(name)].tolist() for level in (fold, superfamily, family))
     labels = [f"{'abcd'[f % 4]}.{f + 1}.{s + 1}.{m + 1}" for f, s, m in zip(*levels, strict=True)]
     return Universe(ids, labels, hits(Kind.EVALUE, sequence), hits(Kind.TMSCORE, structure))
+
+
+def simulate_sequences(universe: Universe, seed: int = 0) -> dict[str, str]:
+    """Return a domain's sequence for each protein, evolved from one ancestor a superfamily.
+
+    Family mates are mostly 20% to 45% identical. Other superfamily mates are mostly past what an
+    alignment can tell from chance. The universe's `sequence_hits` take no part.
+    """
+    rng, labels = np.random.default_rng(seed), Labels.from_codes(universe.labels)
+    ancestors: dict[int, NDArray] = {}
+    founders: dict[int, NDArray] = {}
+    members = []
+    for superfamily, family in zip(labels.superfamily, labels.family, strict=True):
+        if superfamily not in ancestors:
+            length = int(np.clip(rng.lognormal(np.log(140), 0.5), 50, 1000))
+            ancestors[superfamily] = rng.choice(20, length, p=_SHARES)
+        if family not in founders:
+            founders[family] = _evolved(ancestors[superfamily], rng.uniform(0.4, 0.9), rng)
+        members.append(_evolved(founders[family], rng.uniform(0.45, 0.95), rng))
+    packed = Sequences(np.concatenate(members), np.cumsum([0, *map(len, members)]))
+    return dict(zip(universe.ids, packed.texts(), strict=True))
+
+
+def _evolved(codes: NDArray, rate: float, rng: np.random.Generator) -> NDArray:
+    """Draw a share of the residues again, and drop one short stretch and insert another."""
+    chances = _REPLACED[codes]
+    drawn = (chances < rng.random((len(codes), 1)) * chances[:, -1:]).sum(axis=1)
+    codes = np.where(rng.random(len(codes)) < rate, drawn, codes)
+    (cut, at), (dropped, added) = rng.integers(len(codes) - 5, size=2), rng.integers(6, size=2)
+    codes = np.concatenate([codes[:cut], codes[cut + dropped :]])
+    return np.concatenate([codes[:at], rng.integers(20, size=added), codes[at:]])
+
+
+def split_universe(
+    proteins: int, queries: int, seed: int = 0
+) -> tuple[dict[str, str], Hits, dict[str, str], dict[str, str]]:
+    """Return a database's sequences and structure hits, other sequences, and everyone's labels."""
+    universe = simulate(proteins + queries, seed)
+    records, hits = list(simulate_sequences(universe, seed).items()), universe.structure_hits
+    hits = hits.select((hits.query < proteins) & (hits.target < proteins))
+    known = Hits.from_codes(hits.kind, hits.ids[:proteins], hits.query, hits.target, hits.value)
+    labels = dict(zip(universe.ids, universe.labels, strict=True))
+    return dict(records[:proteins]), known, dict(records[proteins:]), labels
 
 
 def _divide(

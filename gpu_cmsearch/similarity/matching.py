@@ -1,6 +1,7 @@
 """From sequences to their direct hits: mask, scan, keep what is significant, and trace that."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class Matcher:
     """Searches one set of subjects, which it keeps on the device."""
 
     def __init__(self, subjects: Subjects, backend: Backend) -> None:
-        self._xp, self._statistics = backend.xp, Backgrounds(backend)
-        self._subjects = to_device(subjects, self._xp)
+        self._backend, self._statistics = backend, Backgrounds(backend)
+        self._subjects = to_device(subjects, backend.xp)
         self._tables = Tables.of(self._subjects.sequences)
         self._shares = self._statistics.shares(self._subjects.backgrounds, MAX_PVALUE)
 
@@ -65,7 +66,7 @@ class Matcher:
         Args:
             traced: Marks the proteins whose hits need ranges. By default all do.
         """
-        xp, tables = self._xp, self._tables
+        xp, tables = self._backend.xp, self._tables
         queries = mask(to_device(sequences, xp))
         own = self._statistics.of_queries(queries)
         query, subject, score = self._screen(queries, self._statistics.shares(own, MAX_PVALUE))
@@ -94,12 +95,22 @@ class Matcher:
 
     def _screen(self, queries: Sequences, shares: Array) -> tuple[Array, Array, Array]:
         """Return the query, subject and score of the pairs that may be significant."""
-        xp, tables, parts = self._xp, self._tables, []
+        xp, tables, parts = self._backend.xp, self._tables, list[tuple]()
         step = -(-_SHEET_CELLS // max(len(queries), 1) // 64) * 64
         for first in range(0, max(len(tables), 1), step):
             sheet = scan(queries, replace(tables, starts=tables.starts[first : first + step + 1]))
-            at = xp.flatnonzero(sheet >= shares[:, None] + self._shares[first : first + step])
-            query = at // max(sheet.shape[1], 1)
-            parts.append((query, first + at - query * sheet.shape[1], sheet.ravel()[at]))
+            height = max(8 * self._backend.block_cells // step, 1)
+            look = partial(self._passing, sheet, shares, first, height)
+            parts += self._backend.map(look, range(0, max(len(sheet), 1), height))
         query, subject, score = map(xp.concatenate, zip(*parts, strict=True))
         return query, subject, score.astype(np.int32)
+
+    def _passing(
+        self, sheet: Array, shares: Array, first: int, height: int, top: int
+    ) -> tuple[Array, Array, Array]:
+        """Screen some rows of a sheet whose first column is the subject `first`."""
+        part, width = sheet[top : top + height], sheet.shape[1]
+        least = shares[top : top + height, None] + self._shares[first : first + width]
+        at = self._backend.xp.flatnonzero(part >= least)
+        row = at // max(width, 1)
+        return top + row, first + at - row * width, part.ravel()[at]

@@ -76,7 +76,7 @@ def test_changed_input_never_gets_old_results(tmp_path):
 
 
 def test_a_damaged_block_is_computed_again(tmp_path):
-    expected = by_sequence(checkpoint=tmp_path)
+    expected = by_sequence(checkpoint=tmp_path, mapper=map)
     for size, path in zip((0, 20, -3), tmp_path.glob("*/*.npy"), strict=False):
         path.write_bytes(path.read_bytes()[:size])
     again = Counting()

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -54,23 +55,32 @@ def _clear_caches(modules):
                 value.cache_clear()
 
 
-@pytest.fixture
-def emulated(monkeypatch):
+@contextmanager
+def emulating():
     """Put the stand-in in CuPy's place. Gives the `standin_device.Gpu`, whose sizes can be set."""
     require(shutil.which("g++"), "g++")
     modules = gpu_modules()
     from tests.support import standin
 
-    for name in ("cupy", "cupyx"):
-        monkeypatch.setitem(sys.modules, name, getattr(standin, name))
-        for module in modules:
-            if hasattr(module, name):
-                monkeypatch.setattr(module, name, getattr(standin, name))
-    monkeypatch.setattr(gpu, "has_driver", lambda: True)
-    standin.gpu.reset()
-    _clear_caches(modules)
-    yield standin.gpu
-    _clear_caches(modules)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("cupy", "cupyx"):
+            patch.setitem(sys.modules, name, getattr(standin, name))
+            for module in modules:
+                if hasattr(module, name):
+                    patch.setattr(module, name, getattr(standin, name))
+        patch.setattr(gpu, "has_driver", lambda: True)
+        standin.gpu.reset()
+        _clear_caches(modules)
+        yield standin.gpu
+        _clear_caches(modules)
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    """See `emulating`."""
+    with emulating() as device:
+        yield device
+        monkeypatch.undo()  # It may have patched over the stand-in.
 
 
 @pytest.fixture

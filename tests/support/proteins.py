@@ -4,7 +4,7 @@
     write_pdbs(tmp_path / "pdb", proteins)
     write_fasta(tmp_path / "db.fasta", sequences(proteins))
 
-With the defaults, members of a family have TM-scores above 0.6 and find each other with phmmer,
+With the defaults, members of a family have TM-scores above 0.6 and find each other by sequence,
 and members of different families do neither.
 """
 
@@ -30,6 +30,45 @@ def mutate(rng, sequence, rate):
     """Draw a share `rate` of the residues again."""
     other = random_sequence(rng, len(sequence))
     return "".join(b if rng.random() < rate else a for a, b in zip(sequence, other, strict=True))
+
+
+# Tags as constructs carry them, some in forms that the masker has not been told of.
+_BEFORE = (
+    *("MGSSHHHHHHSSGLVPRGSH", "MHHHHHHSSGVDLGTENLYFQSM", "MGSDKIHHHHHHENLYFQG", "GSSGSSG"),
+    *("MRGSHHHHHHGS", "MAHHHHHHVDDDDK", "GPLGS", "GSHM", "MDYKDDDDK", "MASWSHPQFEKGA"),
+    *("MHHHHHHSSGRENLYFQG", "MGHHHHHHSHM", "MSLHHHHHH", ""),
+)
+_AFTER = ("LEHHHHHH", "SGPSSG", "EGHHHHHH", "GGGGSGGGGS", "AENLYFQ", "RSHHHHHH", "", "")
+
+
+def shuffled(rng, sequence):
+    return "".join(rng.permutation(list(sequence)))
+
+
+def tagged(rng, sequence):
+    return rng.choice(_BEFORE) + sequence + rng.choice(_AFTER)
+
+
+def _patterned(rng, choices, length):
+    """Draw each residue from the next of some sets of letters, in turn."""
+    sets = (choices * length)[:length]
+    return "".join(letters[int(at * len(letters))] for letters, at in zip(sets, rng.random(length)))  # noqa: B905
+
+
+_OUTER = "EEKKQRASDN"
+_HEPTAD = ["LLIVMAN", _OUTER, _OUTER, "LLLLAMI", "EEKQRL", _OUTER, "EKKQRA"]
+_MEMBRANE = ["LLLLIIVVFFAAGGMWSTY"] * 21 + ["ADEGKKNPQRRSSTLY"] * 14
+
+KINDS_OF_JUNK = {
+    "shuffled": shuffled,
+    "tagged": lambda rng, text: tagged(rng, shuffled(rng, text)),
+    "reversed": lambda rng, text: text[::-1],
+    "low complexity": lambda rng, text: _patterned(rng, [random_sequence(rng, 5)], len(text)),
+    "collagen-like": lambda rng, text: _patterned(rng, ["G", "PPPAEKLS", "PPPAKRQD"], len(text)),
+    "coiled coil": lambda rng, text: _patterned(rng, _HEPTAD, len(text)),
+    "membrane-like": lambda rng, text: _patterned(rng, _MEMBRANE, len(text)),
+}
+"""Ways to turn a protein into a sequence that is homologous to nothing."""
 
 
 def random_trace(rng, length):

@@ -61,11 +61,13 @@ class ndarray:
     def get(self, stream=None, order="C", out=None, blocking=True):
         out = np.empty(self.shape, self.dtype, order) if out is None else out
         self._copy(out, self._data, out, stream, blocking)
+        gpu.fetched += self.nbytes
         return out
 
     def set(self, arr, stream=None):
         assert self.flags.c_contiguous, "the device array must be contiguous"
         self._copy(self._data, arr, arr, stream, blocking=False)
+        gpu.sent += self.nbytes
 
     def _copy(self, target, source, host, stream, blocking):
         assert isinstance(host, np.ndarray), "one side of a copy must be on the host"
@@ -113,6 +115,7 @@ def _on_device(function, real=None):
     if inspect.isfunction(real):
         check = inspect.signature(real).bind
 
+    @gpu.working()
     def call(*args, **kwargs):
         arrays = []
         if check:
@@ -137,6 +140,7 @@ for _name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"):
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self._data, name)))
 
 
+@gpu.working()
 def empty(shape, dtype=float, order="C"):
     """Fresh memory is all ones, which is NaN or -1."""
     array = ndarray(np.empty(shape, dtype, order))
@@ -150,6 +154,7 @@ def asarray(a, dtype=None, order=None):
     assert gpu.stream._captured is None, "a copy from the host while a stream is being captured"
     data = np.array(a, dtype, order=order or "K")
     assert data.dtype.kind in "biuf", f"a device array cannot hold {data.dtype}"
+    gpu.sent += data.nbytes
     return ndarray(data)
 
 
@@ -212,6 +217,7 @@ cupy = _module(
     real_cupy,
     **{name: _on_device(getattr(np, name), getattr(real_cupy, name)) for name in FUNCTIONS},
     **{name: getattr(np, name) for name in ("bool_", "float32", "float64", "int32", "int64")},
+    __version__=real_cupy.__version__,
     ndarray=ndarray,
     empty=empty,
     empty_like=lambda a: empty(a.shape, a.dtype),
@@ -232,10 +238,12 @@ cupy = _module(
         Stream=device.Stream,
         get_current_stream=lambda: gpu.stream,
         memory=_module(real_cupy.cuda.memory, OutOfMemoryError=device.OutOfMemoryError),
+        nvrtc=_module(real_cupy.cuda.nvrtc, getVersion=lambda: (13, 0)),
         runtime=_module(
             real_cupy.cuda.runtime,
             deviceSynchronize=gpu.synchronize,
             getDeviceProperties=device.device_properties,
+            runtimeGetVersion=lambda: 13_000,
             memGetInfo=lambda: device.Device().mem_info,
         ),
     ),

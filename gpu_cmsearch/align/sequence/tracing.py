@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gpu_cmsearch.jit import kernel
+from gpu_cmsearch.jit import helper, kernel
 from gpu_cmsearch.runtime.lanes import (
     add,
     filled,
@@ -46,7 +46,7 @@ def _copy(saved: NDArray, source: int, target: int, vectors: int) -> None:
         store(saved, 2 * vectors * target + at, load(saved, 2 * vectors * source + at))
 
 
-@njit(_nrt=False)  # type: ignore[call-overload]
+@helper()
 def _fill(
     query: NDArray, table: NDArray, vectors: int, gaps: Any, saved: NDArray, low: NDArray, keep: int
 ) -> tuple[int, int]:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from gpu_cmsearch.backends.gumbel import MAX_STEPS, TOLERANCE, Samples, Status
+from gpu_cmsearch.jit import helper, kernel
 
 # Sums may be reordered, which lets them vectorise, but NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
@@ -41,7 +42,7 @@ def _times_power_of_two(typing: Any, value: Any, exponent: Any) -> Any:
     return types.float32(types.float32, types.float32), generate
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@helper(fastmath=True)
 def _block_sums(y: NDArray, w: NDArray, rate: np.float32) -> tuple[Any, Any, Any]:
     """Return Σ w y^k 2^(rate y) for k = 0, 1, 2. The C library's exp would not vectorise."""
     s0 = s1 = s2 = np.float32(0)
@@ -62,7 +63,7 @@ def _block_sums(y: NDArray, w: NDArray, rate: np.float32) -> tuple[Any, Any, Any
     return s0, s1, s2
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@helper(error_model="numpy")
 def _tilt(y: NDArray, w: NDArray, censored: float, lam: float) -> tuple[float, float, float]:
     """Return log Z, E[y] and Var[y] under the weights w exp(-λy), with `censored` at y = 0."""
     exact = -lam / math.log(2)
@@ -77,7 +78,7 @@ def _tilt(y: NDArray, w: NDArray, censored: float, lam: float) -> tuple[float, f
     return math.log(z) + rounding * mean, mean + rounding * variance, variance
 
 
-@njit(cache=True, nogil=True)
+@helper()
 def _gather(
     row: NDArray, mask: NDArray, weights: NDArray, threshold: float, x: NDArray, w: NDArray
 ) -> tuple[int, float]:
@@ -96,7 +97,7 @@ def _gather(
     return n, censored
 
 
-@njit(cache=True, nogil=True, fastmath=_REORDER)
+@helper(fastmath=_REORDER)
 def _moments(x: NDArray, w: NDArray) -> tuple[float, float, float]:
     """Return Σ w (x - x[0])^k for k = 0, 1, 2."""
     s0 = s1 = s2 = 0.0
@@ -123,7 +124,7 @@ def _least(typing: Any, a: Any, b: Any) -> Any:
     return a(a, a), generate
 
 
-@njit(cache=True, nogil=True)
+@helper()
 def _lowest(x: NDArray) -> float:
     low = x[0]
     for i in range(len(x)):
@@ -131,7 +132,7 @@ def _lowest(x: NDArray) -> float:
     return low
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@helper(error_model="numpy")
 def _standardise(
     x: NDArray, w: NDArray, threshold: float, censored: float, y: NDArray, share: NDArray
 ) -> tuple[int, float, float, float, float]:
@@ -155,7 +156,7 @@ def _standardise(
     return Status.OK.value, total, origin, unit, spread
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@helper(error_model="numpy")
 def _solve(y: NDArray, w: NDArray, censored: float, spread: float) -> tuple[float, float]:
     """Return μ and β in the units of y, or NaN."""
     low, high = 0.0, 1.0
@@ -174,7 +175,7 @@ def _solve(y: NDArray, w: NDArray, censored: float, spread: float) -> tuple[floa
     return np.nan, np.nan
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _fit_rows(
     scores: NDArray,
     mask: NDArray,
@@ -183,11 +184,12 @@ def _fit_rows(
     censored: NDArray,
     min_scores: int,
     knots: NDArray,
-) -> tuple[NDArray, NDArray]:
+    scratch: tuple,
+    fits: NDArray,
+    table: NDArray,
+) -> None:
     rows, columns = scores.shape
-    fits, table = np.full((rows, 6), np.nan), np.full((rows, len(knots), 3), np.nan)
-    gathered, w = np.empty(columns, scores.dtype), np.empty(weights.shape[1])
-    y, share = np.empty(columns, np.float32), np.empty(len(w), np.float32)
+    gathered, w, y, share = scratch
     for r in range(rows):
         x, n, below = scores[r], columns, 0.0
         if mask.shape[1] or len(w) or not math.isnan(threshold[r]):
@@ -216,7 +218,6 @@ def _fit_rows(
             table[r, k, 0] = log_z - math.log(n)
             table[r, k, 1] = -rate * mean
             table[r, k, 2] = rate * (rate * variance - mean)
-    return fits, table
 
 
 def fit_and_tabulate(samples: Samples, min_scores: int, knots: NDArray) -> tuple[NDArray, NDArray]:
@@ -236,7 +237,12 @@ def fit_and_tabulate(samples: Samples, min_scores: int, knots: NDArray) -> tuple
     for array in arrays:
         array.flags.writeable = False
     scores, mask, weights, threshold, censored, knots = arrays
-    return _fit_rows(scores, mask, weights, threshold, censored, min_scores, knots)
+    (rows, columns), weighted = scores.shape, weights.shape[1]
+    fits, table = np.full((rows, 6), np.nan), np.full((rows, len(knots), 3), np.nan)
+    gathered, y = np.empty(columns, scores.dtype), np.empty(columns, np.float32)
+    scratch = gathered, np.empty(weighted), y, np.empty(weighted, np.float32)
+    _fit_rows(scores, mask, weights, threshold, censored, min_scores, knots, scratch, fits, table)
+    return fits, table
 
 
 class NumbaGumbel:

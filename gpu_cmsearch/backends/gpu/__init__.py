@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 INSTALL = (
     'In the source folder, run `pip install ".[cuda13]"` or, where nvidia-smi shows CUDA 12, '
-    '`pip install ".[cuda12]"`; never both.'
+    '`pip install ".[cuda12]"`; never both. For a language model too, the extras are '
+    "cuda13-embed and cuda12-embed."
 )
 
 
@@ -29,6 +30,8 @@ def open_gpu() -> "Backend":
         from gpu_cmsearch.backends.gpu.backend import CudaBackend
 
         return CudaBackend()
+    except BackendError as error:
+        raise _unusable(str(error), "It needs a new environment.") from None
     except Exception as error:  # Import, driver, runtime and compiler errors share no base.
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             raise _unusable("CuPy is not installed", "It needs CuPy.") from error

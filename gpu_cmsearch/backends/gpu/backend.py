@@ -14,6 +14,7 @@ from gpu_cmsearch.backends.gpu.device import free_bytes, properties
 from gpu_cmsearch.backends.gpu.runner import CudaRunner
 from gpu_cmsearch.backends.gpu.selection import select_top
 from gpu_cmsearch.backends.program import Program
+from gpu_cmsearch.errors import BackendError
 
 if TYPE_CHECKING:
     from gpu_cmsearch.backends.gumbel import GumbelKernels
@@ -27,6 +28,7 @@ class CudaBackend:
     block_cells = 1 << 21
 
     def __init__(self) -> None:
+        _check_versions()
         _trial_run(cupy.cuda.Device().id)
 
     @property
@@ -57,6 +59,18 @@ class CudaBackend:
         from gpu_cmsearch.backends.gpu.gumbel import CudaGumbel
 
         return CudaGumbel()
+
+
+def _check_versions() -> None:
+    """CuPy loads the newest NVRTC that is installed, which may be PyTorch's."""
+    if tuple(map(int, cupy.__version__.split(".")[:2])) < (14, 2):
+        raise BackendError(f"CuPy is {cupy.__version__}, and must be 14.2 or later")
+    built, compiler = cupy.cuda.runtime.runtimeGetVersion() // 1000, cupy.cuda.nvrtc.getVersion()[0]
+    if built != compiler:
+        raise BackendError(
+            f"CuPy is for CUDA {built} but has found the NVRTC of CUDA {compiler}, which another "
+            "package, such as PyTorch, has installed"
+        )
 
 
 @cache

@@ -12,25 +12,28 @@ _SHOWN = 8
 
 def command(
     proteins: Annotated[
-        int, typer.Option(min=100, max=5_000_000, help="In the database.")
+        int,
+        typer.Option(min=100, max=5_000_000, help="In the database. Time grows with the square."),
     ] = 10_288,
     queries: Annotated[int, typer.Option(min=10, max=1_000_000, help="To search for.")] = 8_332,
     seed: shared.SeedOption = 0,
     backend: shared.BackendOption = BackendName.AUTO,
 ) -> None:
-    """Search simulated proteins, at the size of the CMsearch paper. Needs no files."""
-    from gpu_cmsearch.backends import get_backend
+    """Search simulated sequences, at the size of the CMsearch paper. Needs no files."""
     from gpu_cmsearch.demo import MAX_EVALUE, demonstrate
 
-    device = get_backend(backend)
     logging.getLogger("gpu_cmsearch").setLevel(logging.WARNING)
     note("Simulating, building and searching. The first run also compiles the kernels.")
     with show_progress() as progress:
         demo = demonstrate(proteins, queries, seed, backend, progress)
-    print("The data is simulated: families within superfamilies within folds, with noisy hits.\n")
+    print("The data is simulated: sequences and TM-scores of families, superfamilies and folds.\n")
 
     rows = demo.hits.slice(0, 5000).to_pylist()
-    inferred = (row for row in rows if row["rank"] == _SHOWN and row["evalue"] <= MAX_EVALUE)
+    inferred = (
+        row
+        for row in rows
+        if row["rank"] == _SHOWN - 2 and row["evalue"] <= MAX_EVALUE and not row["direct_evalue"]
+    )
     query = next(inferred, rows[0])["query"]
     print(f"Best hits of {query}, whose true SCOP-style label is {demo.labels[query]}:")
     table = [
@@ -46,12 +49,13 @@ def command(
     ]
     print_table(["target", "true label", "via", "E-value", "direct search"], table, left=3)
 
-    print(f"\nHits at E <= {MAX_EVALUE:g}, over all queries:")
+    print(f"\nListed hits at E <= {MAX_EVALUE:g}, over all queries:")
     counts = {"direct search": demo.direct, "gpu-cmsearch": demo.propagated}
     table = [[name, *(f"{count:,}" for count in pair)] for name, pair in counts.items()]
     print_table(["", "same superfamily", "another fold"], table)
     print(f"That is {demo.propagated[0] / max(demo.direct[0], 1):.1f} times as many homologs.\n")
     print(
-        f"Searched {queries:,} queries against {proteins:,} proteins in {demo.search_seconds:.2f} s"
-        f" with {device.name} on {device.describe()}. Building took {demo.build_seconds:.1f} s."
+        f"Searched {queries:,} sequences against {proteins:,} proteins in "
+        f"{demo.search_seconds:.2f} s with {demo.device.name} on {demo.device.describe()}. "
+        f"Building took {demo.build_seconds:.1f} s."
     )
