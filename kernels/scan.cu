@@ -84,7 +84,7 @@ struct __align__(8) Edge {
 // order. `subjects` lists those of this launch. A block has `edge_rows` rows of `edges`, if any
 // subject is wider than a tile. Shared memory is (letters + 1) * GROUP * COLUMNS words.
 template <int COLUMNS, bool HALF>
-__global__ void __launch_bounds__(GROUP * GROUPS, 4)
+__global__ void __launch_bounds__(GROUP * GROUPS, 1)
     scan(const unsigned char* __restrict__ codes, const long long* __restrict__ query_starts,
          const long long* __restrict__ query_order, const long long* __restrict__ sorted_starts,
          int queries, const signed char* __restrict__ rows, int letters,

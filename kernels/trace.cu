@@ -2,12 +2,15 @@
 // align/sequence/tracing.py is the twin, and gives the method.
 
 constexpr unsigned ALL = 0xffffffffu;
+// A lane takes RUN columns in a row, so that one running maximum over the warp serves a whole tile.
+constexpr int RUN = 8, TILE = 32 * RUN;  // As in align/sequence/cuda.py.
 
 struct Job {
     const unsigned char* query;
     const signed char* rows;
     const int* positions;
     int letters, width, gap_open, gap_extend;
+    int padded, pitch;  // The width rounded up to whole tiles, for `saved`, and to runs, for `low`.
     int* saved;        // The current row's cells and downward gaps, and then the checkpoints.
     signed char* low;  // The lowest bytes of the row before a strip, and of the strip.
 
@@ -26,41 +29,56 @@ struct Cell {
     }
 };
 
-// Each lane copies the columns that it computes, here and below, so `saved` needs no barrier.
+// Within a tile, `saved` has each lane's first column, then each lane's second, and so on. A lane
+// touches its own columns alone, so `saved` needs no barrier.
 __device__ void copy_row(const Job& job, long long source, long long target) {
-    for (int j = threadIdx.x % 32; j < job.width; j += 32)
-        for (int half = 0; half < 2; ++half)
-            job.saved[(2 * target + half) * job.width + j] =
-                job.saved[(2 * source + half) * job.width + j];
+    for (int at = threadIdx.x % 32; at < 2 * job.padded; at += 32)
+        job.saved[2 * target * job.padded + at] = job.saved[2 * source * job.padded + at];
+}
+
+__device__ inline void keep(const Job& job, long long line, int j, const int (&cells)[RUN]) {
+    unsigned long long bytes = 0;
+#pragma unroll
+    for (int k = 0; k < RUN; ++k) bytes |= (unsigned long long)(cells[k] & 255) << 8 * k;
+    if (j < job.width) *reinterpret_cast<unsigned long long*>(job.low + line * job.pitch + j) = bytes;
 }
 
 // Takes the current row from row `begin` to row `end`, and raises this lane's `best`.
 template <bool TRACE>
 __device__ void fill(const Job& job, int begin, int end, Cell& best) {
-    const int lane = threadIdx.x % 32, width = job.width;
-    int *cells = job.saved, *downs = job.saved + width;
+    const int lane = threadIdx.x % 32;
     __syncwarp();  // Other lanes may still be reading `low`.
-    if (TRACE)
-        for (int j = lane; j < width; j += 32) job.low[j] = cells[j];
     for (int i = begin; i < end; ++i) {
         int before = 0, carried = 0;
-        for (int first = 0; first < width; first += 32) {
-            const int j = first + lane, ramp = j * job.gap_extend;
-            const bool inside = j < width;
-            const int above = inside ? cells[j] : 0;
-            const int down = max(inside ? downs[j] : 0, above - job.gap_open) - job.gap_extend;
-            const int neighbour = __shfl_up_sync(ALL, above, 1);
-            const int match = inside ? (lane ? neighbour : before) + job.score(i, j) : 0;
-            int cell = max(max(down, 0), match);
-            if (cell > best.score) best = {cell, i + 1, j + 1};
-            int reach = max(cell + ramp, carried);
-            for (int by = 1; by < 32; by *= 2) reach = max(reach, __shfl_up_sync(ALL, reach, by));
-            cell = max(cell, reach - ramp - job.gap_open);
-            if (inside) {
-                cells[j] = cell, downs[j] = down;
-                if (TRACE) job.low[(long long)(i - begin + 1) * width + j] = cell;
+        for (int first = 0; first < job.width; first += TILE) {
+            const int j = first + lane * RUN;
+            int *cells = job.saved + first + lane, *downs = cells + job.padded;
+            int above[RUN], down[RUN], cell[RUN], reach = 0;
+#pragma unroll
+            for (int k = 0; k < RUN; ++k) above[k] = cells[32 * k], down[k] = downs[32 * k];
+            if (TRACE && i == begin) keep(job, 0, j, above);
+            const int neighbour = __shfl_up_sync(ALL, above[RUN - 1], 1);
+#pragma unroll
+            for (int k = 0; k < RUN; ++k) {
+                const int diagonal = k ? above[k ? k - 1 : 0] : lane ? neighbour : before;
+                down[k] = max(down[k], above[k] - job.gap_open) - job.gap_extend;
+                cell[k] = j + k < job.width ? max(max(down[k], 0), diagonal + job.score(i, j + k)) : 0;
+                if (cell[k] > best.score) best = {cell[k], i + 1, j + k + 1};
+                reach = max(reach, cell[k] + (j + k) * job.gap_extend);
             }
-            before = __shfl_sync(ALL, above, 31), carried = __shfl_sync(ALL, reach, 31);
+            reach = max(reach, carried);
+            for (int by = 1; by < 32; by *= 2) reach = max(reach, __shfl_up_sync(ALL, reach, by));
+            const int earlier = __shfl_up_sync(ALL, reach, 1);
+            int running = lane ? earlier : carried;
+#pragma unroll
+            for (int k = 0; k < RUN; ++k) {
+                const int ramp = (j + k) * job.gap_extend;
+                running = max(running, cell[k] + ramp);
+                cell[k] = max(cell[k], running - ramp - job.gap_open);
+                cells[32 * k] = cell[k], downs[32 * k] = down[k];
+            }
+            if (TRACE) keep(job, i - begin + 1, j, cell);
+            before = __shfl_sync(ALL, above[RUN - 1], 31), carried = __shfl_sync(ALL, reach, 31);
         }
     }
     __syncwarp();
@@ -74,7 +92,7 @@ __device__ inline int change(const signed char* line, int j, const signed char* 
 // `jobs` is (count, 6) and `found` (count, 5), as in align/sequence/__init__.py. Job n has the words
 // of `scratch` from `offsets[n] - offsets[0]`.
 template <bool TRACE>
-__global__ void __launch_bounds__(128, 4)
+__global__ void __launch_bounds__(128, 2)
     align(const unsigned char* __restrict__ codes, const signed char* __restrict__ rows, int letters,
           const int* __restrict__ positions, int gap_open, int gap_extend,
           const long long* __restrict__ jobs, int count, const long long* __restrict__ offsets,
@@ -85,11 +103,12 @@ __global__ void __launch_bounds__(128, 4)
     const int height = jobs[1], width = jobs[3], strip = jobs[4], lane = threadIdx.x % 32;
     const int strips = strip ? (height + strip - 1) / strip : 0;
     int* saved = scratch + (offsets[number] - offsets[0]);
-    signed char* low = reinterpret_cast<signed char*>(saved + 2ll * width * (1 + strips));
-    const Job job = {codes + jobs[0], rows,       positions + jobs[2], letters, width,
-                     gap_open,        gap_extend, saved,               low};
+    const int padded = (width + TILE - 1) / TILE * TILE, pitch = (width + RUN - 1) / RUN * RUN;
+    signed char* low = reinterpret_cast<signed char*>(saved + 2ll * padded * (1 + strips));
+    const Job job = {codes + jobs[0], rows,   positions + jobs[2], letters, width, gap_open,
+                     gap_extend,      padded, pitch,               saved,   low};
 
-    for (int j = lane; j < width; j += 32) saved[j] = saved[width + j] = 0;
+    for (int at = lane; at < 2 * padded; at += 32) saved[at] = 0;
     Cell best = {};
     if (!TRACE) fill<false>(job, 0, height, best);
     for (int held = 0; TRACE && held < strips; ++held) {
@@ -114,10 +133,10 @@ __global__ void __launch_bounds__(128, 4)
             copy_row(job, held + 1, 0);
             fill<true>(job, held * strip, i, unused);
         }
-        const signed char* line = low + (long long)(i - held * strip) * width;
+        const signed char* line = low + (long long)(i - held * strip) * pitch;
         if (!owed) {
             const int score = job.score(i - 1, j - 1);
-            if (change(line - width, j - 1, line, j) == score) {
+            if (change(line - pitch, j - 1, line, j) == score) {
                 if (lane == 0) partners[j - 1] = found[1] = i, found[3] = j;
                 cell -= score, --i, --j;
                 continue;
@@ -131,7 +150,7 @@ __global__ void __launch_bounds__(128, 4)
             }
             owed = cell + gap_open;
         }
-        cell += change(line, j, line - width, j), --i, owed += gap_extend;
+        cell += change(line, j, line - pitch, j), --i, owed += gap_extend;
         if (cell == owed) owed = 0;
     }
 }

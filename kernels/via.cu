@@ -42,9 +42,20 @@ __global__ void __launch_bounds__(32)
             const T strength = strengths[at];
             if (strength > most) strongest = seed, most = strength;
             offer(links, seed, strength, seed, best, origin);
-            for (int edge = sequence_starts[seed]; edge < sequence_starts[seed + 1]; ++edge)
-                offer(links, sequence_columns[edge], strength * sequence_values[edge], seed, best,
-                      origin);
+            // The lanes share out the seed's neighbours. Two may raise one structure, but they name
+            // the same origin. Doubles that are not negative order as their bits do.
+            for (int edge = sequence_starts[seed] + threadIdx.x; edge < sequence_starts[seed + 1];
+                 edge += 32) {
+                const int next = sequence_columns[edge];
+                const T reached = strength * sequence_values[edge];
+                for (int link = link_starts[next]; link < link_starts[next + 1]; ++link) {
+                    const int column = link_columns[link];
+                    const long long bits = __double_as_longlong(reached * link_values[link]);
+                    if (atomicMax(reinterpret_cast<long long*>(best + column), bits) < bits)
+                        origin[column] = seed;
+                }
+            }
+            __syncwarp();
         }
         if (seed_starts[query + 1] - seed_starts[query] > 1) {
             for (int place = 0; place < width; ++place) {

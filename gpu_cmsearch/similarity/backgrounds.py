@@ -4,14 +4,15 @@ A background is a Gumbel fit to a sequence's scores against the ordinary decoys,
 decoy's own offset (Sadreyev, Wang and Grishin 2009). For a pair, with β = 1/λ,
 
     P = 1 - exp(-exp(-(score - μ) / β))
-    μ = μ_query + μ_subject - μ_decoy + Σ_kind lean_query lean_subject
-    β = max(β_query, β_subject)
+    μ = μ_query + μ_subject - μ_decoy + bias,   bias = Σ_kind lean_query lean_subject
+    β = max(β_query, β_subject) (1 + max(bias - 2, 0) / μ_decoy)
 
 The far tail of two mixed samples is that of the wider. A lean is how much a sequence gains on one
-kind of biased decoy, scaled so that two of that kind get their whole gain taken off. No background
-depends on a database, so neither does a pair's P-value.
+kind of biased decoy, scaled so that two of that kind get their whole gain taken off. A strong bias
+stretches all of a pair's scores, and so β too. No background depends on a database, so neither does
+a pair's P-value.
 
-Backgrounds are the rows of a float64 array, on either device: μ, β, and a lean for each kind.
+Backgrounds are the rows of a float64 array, on either device: μ, β, and the leans.
 """
 
 import numpy as np
@@ -32,6 +33,9 @@ METHOD = 1
 # far tail.
 _LEAST_SCALE = 3.15
 _LEAST_LOCATION = 5.0  # About what one residue gets.
+# These two were set on reversed and shuffled yeast proteins against the yeast proteome.
+_PLAIN_BIAS = 2.0  # Few pairs of ordinary domains have more.
+_LENGTH_LEAN = 0.17  # Times μ above a decoy's. Two long sequences lose less at their edges.
 
 
 class Backgrounds:
@@ -50,10 +54,11 @@ class Backgrounds:
 
     def law(self, queries: Array, subjects: Array) -> tuple[Array, Array]:
         """Return μ and β of pairs, given each one's two backgrounds."""
-        location = queries[:, 0] + subjects[:, 0] - self._decoys.location
-        for kind in range(2, queries.shape[1]):
-            location += queries[:, kind] * subjects[:, kind]
-        return location, namespace(queries).maximum(queries[:, 1], subjects[:, 1])
+        xp, typical = self._backend.xp, self._decoys.location
+        bias = sum(queries[:, kind] * subjects[:, kind] for kind in range(2, queries.shape[1]))
+        stretch = 1 + xp.maximum(bias - _PLAIN_BIAS, 0) / typical
+        location = queries[:, 0] + subjects[:, 0] - typical + bias
+        return location, xp.maximum(queries[:, 1], subjects[:, 1]) * stretch
 
     def shares(self, backgrounds: Array, pvalue: float) -> Array:
         """Return a byte for each background. No score under a pair's sum reaches `pvalue`."""
@@ -69,13 +74,14 @@ class Backgrounds:
         fits = self._backend.gumbel().fit(samples, MIN_SCORES)
         fitted = fits[:, 2] == Status.OK.value
 
-        out = xp.empty((rows, 2 + kinds))
+        out = xp.empty((rows, 3 + kinds))
         out[:, 0] = xp.where(fitted, fits[:, 0], against.location).clip(_LEAST_LOCATION)
         out[:, 1] = xp.where(fitted, 1 / fits[:, 1], 0).clip(_LEAST_SCALE)
         mean = (ordinary.sum(axis=1) - against.offsets.astype(np.float64).sum()) / ordinary.shape[1]
         size = biased.shape[1] // kinds
         gains = biased.reshape(rows, kinds, size).sum(axis=2) / size - mean[:, None]
-        out[:, 2:] = (gains - against.usual).clip(0) / xp.sqrt(against.own)
+        out[:, 2] = _LENGTH_LEAN * (out[:, 0] - against.location).clip(0)
+        out[:, 3:] = (gains - against.usual).clip(0) / xp.sqrt(against.own)
         return out
 
 

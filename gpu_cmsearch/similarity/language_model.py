@@ -1,6 +1,7 @@
 """Embeddings from a protein language model of the ESM-2 family, through transformers."""
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
@@ -84,6 +85,8 @@ class LanguageModel:
         import torch
 
         self._choose_device(sum(map(len, sequences)))
+        if self._device == "cuda" and "cupy" in sys.modules:
+            sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
         by_length: dict[int, list[tuple[int, slice]]] = {}
         for number, sequence in enumerate(sequences):
             cuts = np.linspace(0, len(sequence), 1 - (-len(sequence) // WINDOW)).astype(int)

@@ -54,8 +54,9 @@ _TAG_JOIN = 8  # So few residues between two tags, or between a tag and an end, 
 # Low complexity: a window, and the least number of pairs of equal residues in it. Chance gives 7.
 _PLAIN_WINDOW, _PLAIN_PAIRS = 16, 27
 _PLAIN_COPIES = 3  # A residue there is hidden if it has this many copies within a window's length.
-# Short repeats: the residues of a window that equal the one a period on. Chance gives 2.
-_REPEAT_WINDOW, _REPEAT_MATCHES = 36, 13
+# Short repeats: a window, and the least number of its residues that equal the one a period on. The
+# long one finds a repeat (chance gives 2), and the short one where it ends.
+_REPEAT_WINDOWS = (36, 13), (9, 3)
 
 # Log-odds of a coiled coil, in tenths of a nat, at the heptad's a, d, (e, g) and (b, c, f). They
 # are round figures for the known preferences, not a fit.
@@ -71,7 +72,7 @@ _HEPTAD_ROWS = (0, 3, 3, 1, 2, 3, 2)
 _HEPTADS, _COIL_SCORE = 4, 125
 _COIL_LETTERS = "AEKLQR"
 
-_SPACER = _REPEAT_WINDOW + _PLAIN_WINDOW  # Between sequences, so that no window sees two.
+_SPACER = _REPEAT_WINDOWS[0][0] + _PLAIN_WINDOW  # Between sequences, so that no window sees two.
 _NOTHING = UNKNOWN + 1
 
 
@@ -124,7 +125,8 @@ def _repeats(line: Array) -> Array:
         counted = same.astype(np.uint8)
         pairs += _sums(counted, _PLAIN_WINDOW - period)
         copies += counted + _ahead(counted, -period)
-        same &= _covered(_sums(counted, _REPEAT_WINDOW) >= _REPEAT_MATCHES, _REPEAT_WINDOW)
+        for window, least in _REPEAT_WINDOWS:
+            same &= _covered(_sums(counted, window) >= least, window)
         periodic |= same | _ahead(same, -period)
     return periodic | (_covered(pairs >= _PLAIN_PAIRS, _PLAIN_WINDOW) & (copies >= _PLAIN_COPIES))
 

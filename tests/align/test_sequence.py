@@ -111,6 +111,15 @@ def test_gaps_that_cross_every_edge(xp, monkeypatch):
     expected = [[best_alignment(q, t, 11, 1)] for q in ends for t in tables]
     assert expected[1][0][1][-1] == (41, 111)
     assert aligned(xp, packed(ends), Tables.of(packed(ends)), 10**6) == expected
+    # The same alignments, moved across the edge of a warp's 256 columns.
+    shifts = 230, 235, 255
+    moved = packed([np.concatenate([np.full(n, 20), codes]) for n in shifts for codes in ends])
+    assert aligned(xp, packed(ends), Tables.of(moved), 10**6) == [
+        [(score, [(i, j + n) for i, j in pairs])]
+        for row in (expected[:2], expected[2:])
+        for n in shifts
+        for [(score, pairs)] in row
+    ]
 
 
 def test_subjects_of_every_length_and_number(xp):

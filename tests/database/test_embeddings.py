@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import h5py
@@ -150,3 +151,64 @@ def test_a_missing_model_is_named(tmp_path):
     pytest.importorskip("transformers")
     with pytest.raises(cm.InputError, match="Cannot load the language model"):
         load_model(str(tmp_path))
+
+
+def test_the_kept_layers_are_the_models_hidden_states(tmp_path):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    name, text = make_esm(tmp_path), "MKVLAAGIW"
+    tokens = transformers.EsmTokenizer.from_pretrained(name)(text, return_tensors="pt")
+    with torch.inference_mode():
+        network = transformers.EsmModel.from_pretrained(name, add_pooling_layer=False).eval()
+        hidden = network(**tokens, output_hidden_states=True).hidden_states
+    expected = torch.stack(hidden[1:], dim=2)[0, 1:-1].numpy()
+    model = load_model(name, "numpy")
+    np.testing.assert_allclose(model.residues([text])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(model.embed([text])[0], expected.mean(axis=0).ravel(), atol=2e-3)
+
+
+def test_the_back_end_numpy_never_touches_cuda(tmp_path, monkeypatch):
+    torch, model = pytest.importorskip("torch"), make_esm(tmp_path / "esm")
+    load_model(model, "numpy")  # Importing transformers looks for CUDA in ways that start nothing.
+
+    def touch(*arguments):
+        raise AssertionError("CUDA was touched")
+
+    for name in ("is_available", "_lazy_init", "empty_cache"):
+        monkeypatch.setattr(torch.cuda, name, touch)
+    monkeypatch.setattr("gpu_cmsearch.backends.gpu.has_driver", touch)
+    monkeypatch.setattr("gpu_cmsearch.runtime.costs.GPU_START_SECONDS", -1)
+    chains, cpu = proteins.make_families(2, 4), {"backend": "numpy"}
+    similar = tm_scores([(a, b, 0.8) for a in chains for b in chains if a[:2] == b[:2]])
+    inputs = {"structures": chains, "structure_hits": similar, "embed": model}
+    db, query = cm.Database.build(tmp_path / "db", **inputs, **cpu), {"q": chains["f0_m0"].sequence}
+    assert db.search(query, **cpu)["target"][0].as_py() == "f0_m0"
+    assert db.explain(query, "q", "f0_m1", **cpu).rank
+    assert db.model(query, top=1, **cpu)[0].models
+    assert db.evaluate(raw=True, folds=2, **cpu).reports
+    with pytest.raises(AssertionError, match="touched"):
+        db.search(query)
+
+
+def test_a_gpu_gets_half_precision_and_smaller_batches_when_it_runs_out(tmp_path, monkeypatch):
+    """PyTorch is told that the CPU is a GPU with room for three short sequences."""
+    torch, name = pytest.importorskip("torch"), make_esm(tmp_path)
+    texts = [proteins.random_sequence(np.random.default_rng(n), 30) for n in range(10)]
+    expected, model = load_model(name, "numpy").embed(texts), load_model(name, "cupy")
+    tensor, room = torch.tensor, [3]
+
+    def upload(tokens, device):
+        assert device == "cuda"
+        if len(tokens) > room[0]:
+            raise torch.OutOfMemoryError
+        return tensor(tokens)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "tensor", upload)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    move = model._model.to
+    monkeypatch.setattr(model._model, "to", lambda device, dtype: move(dtype))
+    np.testing.assert_allclose(model.embed(texts), expected, atol=0.01)
+    assert model._model.dtype == torch.float16
+    room[0] = 0
+    with pytest.raises(cm.LimitError, match="Use the back end numpy"):
+        model.embed(texts)

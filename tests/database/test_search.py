@@ -4,6 +4,9 @@ from scipy.sparse import csr_array
 
 import gpu_cmsearch as cm
 from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.search.candidates import Finder
+from gpu_cmsearch.search.via import Tracer
 from tests.support import graphs
 from tests.support.databases import evalues, hits_only, tm_scores
 
@@ -164,3 +167,15 @@ def test_a_query_is_not_taken_for_a_protein_of_like_name(tmp_path):
     )
     found = db.search(evalues([("1abc_B", "1abc_B", 0), ("1abc_B", "2xyz", 1e-9)]))
     assert found["target"].to_pylist() == ["2xyz"]
+
+
+def test_via_is_the_same_on_a_device(db, world, cupy):
+    networks = db.index.networks
+    [found] = Finder(networks, db.options, get_backend("numpy")).find(
+        db.read_queries(evalues(world.asked[:200]))
+    )
+    cpu, gpu = (
+        to_host(Tracer(networks, db.options, xp).trace(to_device(found, xp))) for xp in (np, cupy)
+    )
+    assert len(np.unique(cpu)) > len(cpu)
+    np.testing.assert_array_equal(gpu[found.columns >= 0], cpu[found.columns >= 0])

@@ -39,6 +39,22 @@ def test_the_peers_agree_with_us(emulated, monkeypatch, capsys):
     assert not gpu_propagate.compare(job)
 
 
+@pytest.mark.parametrize("stand_in", [False, True])
+def test_the_fasta_search_is_checked_and_counted(request, monkeypatch, capsys, stand_in):
+    from bench import gpu_search
+
+    if not stand_in:
+        request.getfixturevalue("emulated")
+        # Backgrounds are slow to emulate, and have their own test.
+        build = gpu_search.Database.build
+        on_cpu = lambda *a, **k: build(*a, **k | {"backend": "numpy"})  # noqa: E731
+        monkeypatch.setattr(gpu_search.Database, "build", on_cpu)
+    monkeypatch.setattr(gpu_search, "SIZES", (40, 1))
+    monkeypatch.setattr(gpu_search, "SECONDS", 0)
+    assert gpu_search.main(stand_in=stand_in) == 0
+    assert ("fetched" if stand_in else "TCUPS") in capsys.readouterr().out
+
+
 def test_without_a_device_the_command_says_so(monkeypatch):
     from bench.gpu import main
 

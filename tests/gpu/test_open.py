@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from gpu_cmsearch import backends
 from gpu_cmsearch.backends import get_backend, gpu
 from gpu_cmsearch.errors import BackendError
 
@@ -47,6 +48,7 @@ def test_a_wrong_answer(emulated, monkeypatch):
 def test_without_a_driver_cupy_is_not_imported():
     script = """
 import sys
+from gpu_cmsearch import backends
 from gpu_cmsearch.backends import gpu
 gpu.has_driver = lambda: False
 try:
@@ -57,3 +59,30 @@ except RuntimeError:
     root = Path(__file__).parents[2]
     output = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True)
     assert output == "False\n"
+
+
+def test_auto_leaves_the_gpu_alone_for_a_small_job(emulated):
+    assert get_backend("auto", cpu_seconds=0.1).name == "numpy"
+    assert emulated.launches == 0
+    assert get_backend("auto", cpu_seconds=60).name == "cupy"
+    assert get_backend("cupy", cpu_seconds=0.1).name == "cupy"
+
+
+def test_auto_says_once_why_it_cannot_use_a_gpu_that_is_there(emulated, monkeypatch, caplog):
+    backends._warn_once.cache_clear()
+    emulated.budget = 0
+    assert [get_backend("auto").name for _ in range(2)] == ["numpy"] * 2
+    monkeypatch.setattr(gpu, "has_driver", lambda: False)
+    get_backend("auto")
+    [record] = caplog.records
+    assert record.levelname == "WARNING"
+    assert "OutOfMemoryError" in record.message
+
+
+def test_an_old_cupy_and_another_cudas_compiler_are_refused(emulated, monkeypatch):
+    import cupy
+
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getVersion", lambda: (12, 8))
+    assert_refused("for CUDA 13 but has found the NVRTC of CUDA 12")
+    monkeypatch.setattr(cupy, "__version__", "14.1.1")
+    assert_refused("14.2 or later")

@@ -236,6 +236,8 @@ T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32) {
 
 template <typename T>
 T atomicAdd(T* at, std::decay_t<T> by) { return std::exchange(*at, *at + by); }
+template <typename T>
+T atomicMax(T* at, std::decay_t<T> to) { return std::exchange(*at, to > *at ? to : *at); }
 template <typename T> T __ldg(const T* at) { return *at; }
 template <typename T> T min(T a, T b) { return b < a || a != a ? b : a; }
 template <typename T> T max(T a, T b) { return b > a || a != a ? b : a; }

@@ -14,6 +14,7 @@ from gpu_cmsearch.runtime.arrays import offsets
 _GROUP, _GROUPS = 8, 16  # As in the kernel.
 _COLUMNS = range(4, 33, 4)  # That a thread holds. More would spill its registers.
 _JOBS = 4  # In a block: one for each warp.
+_RUN = 8  # As in the kernel.
 
 SCAN = Kernel(
     "scan.cu",
@@ -78,7 +79,8 @@ def align(
     """Fill `found` and `partners`, for as many jobs at a time as have room."""
     height, width, strip = jobs[:, 1], jobs[:, 3], jobs[:, 4]
     strips = cupy.where(strip > 0, (height + strip - 1) // strip.clip(1), 0)
-    starts = offsets(2 * width * (1 + strips) + ((strip + 1) * width + 3) // 4)  # In words.
+    padded, pitch = ((width + size - 1) // size * size for size in (32 * _RUN, _RUN))
+    starts = offsets(2 * padded * (1 + strips) + (strip + 1) * pitch // 4)  # In words.
     launch, first = ALIGN[len(partners) > 0], 0
     while first < len(jobs):
         room = starts[first : first + 1] + scratch_bytes() // 4

@@ -14,8 +14,8 @@ _THREADS = 128
 def mark_largest(matrix: DeviceCsr, k: int) -> cupy.ndarray:
     rows, marked = run_of_each(matrix.indptr), cupy.zeros(matrix.nnz, bool)
     if matrix.nnz:
-        order = cupy.argsort(-matrix.data)  # CuPy's sorts are stable.
-        order = order[cupy.argsort(rows[order])]
+        order = cupy.argsort(-matrix.data, kind="stable")
+        order = order[cupy.argsort(rows[order], kind="stable")]
         marked[order] = cupy.arange(matrix.nnz) - matrix.indptr[rows] < k
     return marked
 
