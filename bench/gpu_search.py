@@ -27,7 +27,7 @@ from gpu_cmsearch.io import results
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.simulation import PAPER_PROTEINS, PAPER_QUERIES, split_universe
-from gpu_cmsearch.threads import consume
+from gpu_cmsearch.threads import one_behind
 from tests.support.proteins import write_fasta
 
 SIZES = PAPER_PROTEINS, PAPER_QUERIES
@@ -70,9 +70,9 @@ def agrees(db, queries):
     return same
 
 
-def search(db, fasta, out, write=consume):
+def search(db, fasta, out, mapper=one_behind):
     with out.open("wb") as file:
-        write(lambda batch: file.write(results.to_text(batch)), db.stream(fasta, backend="cupy"))
+        file.writelines(mapper(results.to_text, db.stream(fasta, backend="cupy")))
 
 
 def count_host(db, fasta, out, queries):
@@ -112,9 +112,7 @@ def count_host(db, fasta, out, queries):
         db.search(dict(list(queries.items())[:50]), backend="cupy")  # Loads it, and the kernels.
         gpu.sent = gpu.fetched = gpu.operations = gpu.seconds = 0
         # On one thread, so that none of the writing hides behind the imitated device.
-        seconds, _ = timed(
-            lambda: search(db, fasta, out, lambda work, items: list(map(work, items)))
-        )
+        seconds, _ = timed(lambda: search(db, fasta, out, map))
         print(f"The host's own time, reading and writing included: {seconds - gpu.seconds:.2f} s")
         print(f"Calls to CuPy, whose cost is not in that: {gpu.operations:,}")
         print(f"Sent {gpu.sent / 1e6:.1f} MB, fetched {gpu.fetched / 1e6:.1f} MB")

@@ -11,7 +11,7 @@ import numpy as np
 from gpu_cmsearch import fit_gumbel
 from gpu_cmsearch.align.sequence import scan
 from gpu_cmsearch.align.tables import Tables
-from gpu_cmsearch.core.sequences import AMINO_ACIDS, Sequences
+from gpu_cmsearch.core.sequences import AMINO_ACIDS, SHARES, Sequences
 from gpu_cmsearch.similarity.decoys import FILE
 from gpu_cmsearch.similarity.masking import mask
 
@@ -24,10 +24,7 @@ def by_residue(text):
     return np.array([values.get(letter, 0) for letter in AMINO_ACIDS])
 
 
-PERCENT = by_residue(
-    "A 8.2 C 1.4 D 5.8 E 7 F 4.1 G 7.2 H 2.3 I 5.9 K 6 L 9.5 M 2.1 N 4.2 P 4.5 Q 3.8 R 5.2 S 5.9 "
-    "T 5.5 V 7.1 W 1.4 Y 3.5"
-)
+PERCENT = 100.6 * SHARES
 # The rest are logs of factors on those shares.
 BURIED = by_residue(
     "A .25 C .55 D -.65 E -.7 F .7 H -.15 I .8 K -.75 L .7 M .5 N -.4 P -.2 Q -.5 R -.5 S -.2 "

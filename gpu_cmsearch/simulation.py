@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.tables import BLOSUM62
-from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sequences import SHARES, Sequences
 from gpu_cmsearch.hits import Hits, Kind
 from gpu_cmsearch.labels import Labels
 
@@ -14,9 +14,8 @@ PAPER_PROTEINS = 10_288
 PAPER_QUERIES = 8_332
 _LARGEST_FOLD = 1_500
 
-# The shares of the amino acids in proteins, and what each is replaced by: BLOSUM62's own model.
-_SHARES = np.array([8, 2, 5, 7, 4, 7, 2, 6, 6, 10, 2, 4, 5, 4, 5, 7, 5, 7, 1, 3]) / 100
-_REPLACED = np.cumsum(_SHARES * 2.0 ** (BLOSUM62[:20, :20] / 2), axis=1)
+# What each amino acid is replaced by, in BLOSUM62's own model, as running totals.
+_REPLACED = np.cumsum(SHARES * 2.0 ** (BLOSUM62[:20, :20] / 2), axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ def simulate_sequences(universe: Universe, seed: int = 0) -> dict[str, str]:
     for superfamily, family in zip(labels.superfamily, labels.family, strict=True):
         if superfamily not in ancestors:
             length = int(np.clip(rng.lognormal(np.log(140), 0.5), 50, 1000))
-            ancestors[superfamily] = rng.choice(20, length, p=_SHARES)
+            ancestors[superfamily] = rng.choice(20, length, p=SHARES)
         if family not in founders:
             founders[family] = _evolved(ancestors[superfamily], rng.uniform(0.4, 0.9), rng)
         members.append(_evolved(founders[family], rng.uniform(0.45, 0.95), rng))

@@ -45,16 +45,16 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
         pool.shutdown(cancel_futures=True)
 
 
-def consume(work: Callable[[Item], object], items: Iterable[Item]) -> None:
-    """Call `work` on each item in turn, on a second thread, while this one makes the next."""
+def one_behind(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `work(item)` in order, each computed on a second thread while the next is made."""
     with ThreadPoolExecutor(1) as pool:
         last = None
         for item in items:
-            if last is not None:
-                last.result()
-            last = pool.submit(work, item)
+            last, before = pool.submit(work, item), last
+            if before is not None:
+                yield before.result()
         if last is not None:
-            last.result()
+            yield last.result()
 
 
 def split(costs: ArrayLike, budget: float) -> list[slice]:

@@ -90,7 +90,7 @@ __device__ inline int change(const signed char* line, int j, const signed char* 
 }
 
 // `jobs` is (count, 6) and `found` (count, 5), as in align/sequence/__init__.py. Job n has the words
-// of `scratch` from `offsets[n] - offsets[0]`.
+// of `scratch` from `offsets[n] - offsets[0]`. `partners` may be null.
 template <bool TRACE>
 __global__ void __launch_bounds__(128, 2)
     align(const unsigned char* __restrict__ codes, const signed char* __restrict__ rows, int letters,
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(128, 2)
           int* scratch, int* __restrict__ found, int* __restrict__ partners) {
     const long long number = (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
     if (number >= count) return;
-    jobs += 6 * number, found += 5 * number, partners += jobs[5];
+    jobs += 6 * number, found += 5 * number;
     const int height = jobs[1], width = jobs[3], strip = jobs[4], lane = threadIdx.x % 32;
     const int strips = strip ? (height + strip - 1) / strip : 0;
     int* saved = scratch + (offsets[number] - offsets[0]);
@@ -137,7 +137,8 @@ __global__ void __launch_bounds__(128, 2)
         if (!owed) {
             const int score = job.score(i - 1, j - 1);
             if (change(line - pitch, j - 1, line, j) == score) {
-                if (lane == 0) partners[j - 1] = found[1] = i, found[3] = j;
+                if (lane == 0) found[1] = i, found[3] = j;
+                if (lane == 0 && partners) partners[jobs[5] + j - 1] = i;
                 cell -= score, --i, --j;
                 continue;
             }

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,12 @@ from gpu_cmsearch.limits import MAX_SEQUENCE_LENGTH
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 UNKNOWN = len(AMINO_ACIDS)
 """The code of X, of an ambiguous residue, and of a masked one."""
+
+SHARES = (
+    np.array([82, 14, 58, 70, 41, 72, 23, 59, 60, 95, 21, 42, 45, 38, 52, 59, 55, 71, 14, 35])
+    / 1006
+)
+"""How common each amino acid is among proteins of known structure."""
 
 _SAME_AS = {"U": "C", "O": "K"}
 _CODES = bytes(
@@ -40,10 +48,16 @@ class Sequences:
     def lengths(self) -> NDArray[np.int64]:
         return self.starts[1:] - self.starts[:-1]
 
+    def digests(self) -> NDArray[np.int64]:
+        """Return a number for each sequence on the host, which only an identical one shares."""
+        codes, bounds = self.codes.tobytes(), pairwise(self.starts.tolist())
+        digests = (blake2b(codes[a:b], digest_size=8).digest() for a, b in bounds)
+        return np.frombuffer(bytearray().join(digests), "<i8")
+
     def texts(self) -> list[str]:
         """Spell out sequences that are on the host."""
         text = np.frombuffer(f"{AMINO_ACIDS}X".encode(), np.uint8)[self.codes].tobytes().decode()
-        return [text[a:b] for a, b in zip(self.starts[:-1], self.starts[1:], strict=True)]
+        return [text[a:b] for a, b in pairwise(self.starts.tolist())]
 
 
 def check_sequences(sequences: Mapping[str, str]) -> None:

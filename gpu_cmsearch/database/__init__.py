@@ -186,7 +186,11 @@ class Database(Stored):
         backend: str = "auto",
         progress: Progress = silent,
         scheduler: "Scheduler | None" = None,
-        **reading: Any,
+        columns: str | None = None,
+        score: str | None = None,
+        id_map: File | Mapping[str, str] | None = None,
+        embeddings: File | Mapping[str, Any] | None = None,
+        only: str | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Return the ranked hits, a block of queries at a time. docs/search.md has the columns.
 
@@ -196,7 +200,7 @@ class Database(Stored):
             solver: In place of the database's own.
             scheduler: A Dask scheduler's address, or a client, to run the blocks. `backend` is then
                 chosen on each worker.
-            reading: The options of `read_queries`.
+            columns, score, id_map, embeddings, only: As for `read_queries`.
         """
         options = self.options.changed(joint=joint, solver=solver)
         if scheduler is not None and options.joint:
@@ -210,16 +214,25 @@ class Database(Stored):
         get_backend(here, 0)  # If it cannot be had, say so before reading anything.
         with ExitStack() as stack:
             cluster, subjects = stack.enter_context(_connect(scheduler)), None
-            given = None if options.joint or reading.get("only") else as_sequences(queries)
-            if given is None:
+            whole = options.joint or only is not None or embeddings is not None
+            if whole or (given := as_sequences(queries)) is None:
                 batch = self.read_queries(
-                    queries, joint=joint, backend=here, progress=progress, **reading
+                    queries,
+                    joint=joint,
+                    columns=columns,
+                    score=score,
+                    id_map=id_map,
+                    embeddings=embeddings,
+                    only=only,
+                    backend=here,
+                    progress=progress,
+                    mapper=cluster,
                 )
                 batches, count, cells = iter([batch]), len(batch), 0
             else:
                 spool = stack.enter_context(closing(Spool(sequence_records(given))))
                 subjects = self._subjects(Comparer(backend, None, progress, cluster))
-                embedder = self._embedder(_embeddings_of(**reading), here, silent)
+                embedder = self._embedder(None, here, silent)
                 residues = len(subjects.sequences.codes)
                 blocks = spool.blocks(*block_sizes(residues))
                 batches = map(embedder.embedded, map(Queries.of, blocks))
@@ -364,18 +377,6 @@ class Database(Stored):
                 )
             )
         return self._indexes[key]
-
-
-def _embeddings_of(
-    *,
-    embeddings: Any = None,
-    columns: object = None,
-    score: object = None,
-    id_map: object = None,
-    only: object = None,
-) -> Any:
-    """Of the options of `read_queries`, return the one that bears on sequences. Refuse others."""
-    return embeddings
 
 
 def _connect(

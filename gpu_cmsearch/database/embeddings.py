@@ -129,11 +129,9 @@ class QueryEmbedder:
         if self._space is None:
             return queries
         rows = stack(queries.ids, queries.sequences, self.given, self._model, self._progress)
-        if rows is None and not self.given:
+        if rows is None:
             return queries
-        present = np.zeros(len(queries), bool) if rows is None else rows.any(axis=1)
-        if rows is None or not present.all():
-            lacking = [queries.ids[i] for i in np.flatnonzero(~present)]
+        if lacking := [queries.ids[i] for i in np.flatnonzero(~rows.any(axis=1))]:
             raise InputError(f"{len(lacking):,} queries have no embedding: {examples(lacking)}.")
         if rows.shape[1] != len(self._space.mean):
             raise InputError(

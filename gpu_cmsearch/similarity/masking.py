@@ -1,7 +1,7 @@
 """Hides the residues that would make unrelated proteins look alike: tags, repeats, coiled coils.
 
-In a repeat or a coiled coil only the residues that make the pattern are hidden, so a protein that
-is nothing else still finds its close relatives by the rest. All of it is integer array operations,
+In a repeat or a coiled coil only the residues that make the pattern are hidden, so the rest can
+still find close relatives. All of it is integer array operations,
 so both back ends give the same masks.
 """
 

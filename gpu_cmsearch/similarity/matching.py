@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan, score_pairs
-from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.align.tables import BLOSUM62, Tables
 from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.runtime.arrays import Array, to_device
-from gpu_cmsearch.similarity.backgrounds import Backgrounds, pvalues, reach
+from gpu_cmsearch.runtime.arrays import Array, expand, offsets, to_device
+from gpu_cmsearch.similarity.backgrounds import Backgrounds
 from gpu_cmsearch.similarity.masking import mask
 
 MAX_PVALUE = 1e-3
@@ -31,12 +31,14 @@ class Subjects:
 
     Attributes:
         numbers: The protein that each one is.
+        digests: Those of the sequences before masking.
         method: The `backgrounds.METHOD` that made them.
     """
 
     numbers: np.ndarray
     sequences: Sequences
     backgrounds: np.ndarray
+    digests: np.ndarray
     method: int
 
     def __len__(self) -> int:
@@ -46,7 +48,8 @@ class Subjects:
         """Return a run of subjects that are on the host."""
         starts = self.sequences.starts[span.start : span.stop + 1]
         sequences = Sequences(self.sequences.codes[starts[0] : starts[-1]], starts - starts[0])
-        return Subjects(self.numbers[span], sequences, self.backgrounds[span], self.method)
+        rows = self.backgrounds[span], self.digests[span]
+        return Subjects(self.numbers[span], sequences, *rows, self.method)
 
 
 class Matcher:
@@ -57,41 +60,65 @@ class Matcher:
         self._subjects = to_device(subjects, backend.xp)
         self._tables = Tables.of(self._subjects.sequences)
         self._shares = self._statistics.shares(self._subjects.backgrounds, MAX_PVALUE)
+        self._by_digest = backend.xp.argsort(self._subjects.digests)
 
     def match(self, sequences: Sequences, traced: Array | None = None) -> Pairs:
         """Return, on the device, the P-values up to `MAX_PVALUE` of queries against proteins.
 
-        A hit's range spans its best alignment and its other strong ones.
+        A hit's range spans its best alignment and its other strong ones. Masks do not apply
+        between identical sequences, so a protein finds itself whatever it is made of.
 
         Args:
+            sequences: On the host.
             traced: Marks the proteins whose hits need ranges. By default all do.
         """
-        xp, tables = self._backend.xp, self._tables
-        queries = mask(to_device(sequences, xp))
+        xp, subjects = self._backend.xp, self._subjects
+        plain, digests = to_device((sequences, sequences.digests()), xp)
+        queries = mask(plain)
         own = self._statistics.of_queries(queries)
         query, subject, score = self._screen(queries, self._statistics.shares(own, MAX_PVALUE))
+        differ = xp.flatnonzero(digests[query] != subjects.digests[subject])
+        others = query, subject, score = query[differ], subject[differ], score[differ]
         full = xp.flatnonzero(score == SATURATED)
-        score[full] = score_pairs(queries, tables, query[full], subject[full])
-        location, scale = self._statistics.law(own[query], self._subjects.backgrounds[subject])
-        value, target = pvalues(score, location, scale), self._subjects.numbers[subject]
+        score[full] = score_pairs(queries, self._tables, query[full], subject[full])
+        copies = self._copies(plain, digests)
+        query, subject, score = map(xp.concatenate, zip(others, copies, strict=True))
+
+        laws = self._statistics.laws(own, query, subjects.backgrounds, subject)
+        value, target = laws.pvalues(score), subjects.numbers[subject]
         kept = xp.flatnonzero((value <= MAX_PVALUE) & (score > 0))
         kept = kept[xp.argsort(query[kept] * 2**32 + target[kept])]
         hits = Pairs(Kind.PVALUE, query[kept].astype(np.int32), target[kept], value[kept])
-
-        rows = xp.arange(len(hits)) if traced is None else xp.flatnonzero(traced[hits.target])
-        if traced is not None and not len(rows):
+        wanted = xp.ones(len(hits), bool) if traced is None else traced[hits.target]
+        if traced is not None and not wanted.any():
             return hits
-        kept = kept[rows]
-        further = (location[kept] + reach(_FURTHER_PVALUE) * scale[kept]).astype(np.int32) + 1
-        found = align_pairs(queries, tables, query[kept], subject[kept], further)
+        # A copy's range is all of it, and an untraced hit's is unknown.
+        ranges, copied = xp.zeros((len(hits), 4), np.int32), kept >= len(differ)
+        ranges[:, ::2] = copied[:, None]
+        ranges[:, 1::2] = (copied * queries.lengths[hits.query])[:, None]
+        rows = xp.flatnonzero(wanted & ~copied)
+        further = laws.least_scores(_FURTHER_PVALUE)[kept[rows]]
+        ranges[rows] = self._spans(queries, query[kept[rows]], subject[kept[rows]], further)
+        return replace(hits, ranges=ranges)
+
+    def _copies(self, queries: Sequences, digests: Array) -> tuple[Array, Array, Array]:
+        """Return the query, subject and score of the identical pairs."""
+        xp, known = self._backend.xp, self._subjects.digests[self._by_digest]
+        bounds = xp.stack([xp.searchsorted(known, digests, side) for side in ("left", "right")], 1)
+        query, at = expand(bounds.ravel(), 2 * xp.arange(len(queries)))
+        totals = offsets(xp.asarray(BLOSUM62.diagonal().clip(0)).take(queries.codes))
+        score = totals[queries.starts[query + 1]] - totals[queries.starts[query]]
+        return query.astype(np.int64), self._by_digest[at], score.astype(np.int32)
+
+    def _spans(self, queries: Sequences, query: Array, subject: Array, further: Array) -> Array:
+        """Return the range that holds all of each pair's alignments."""
+        xp = self._backend.xp
+        found = align_pairs(queries, self._tables, query, subject, further, paths=False)
         # With their signs changed, the first residues are maxima too.
-        signs, spans = (
-            xp.asarray(np.array([-1, 1, -1, 1], np.int32)),
-            xp.zeros((len(hits), 4), np.int32),
-        )
-        spans[rows] = -(2**30)
-        xp.maximum.at(spans, rows[found.pair], found.ranges * signs)
-        return replace(hits, ranges=spans * signs)
+        signs = xp.asarray(np.array([-1, 1, -1, 1], np.int32))
+        spans = xp.full((len(query), 4), -(2**30), np.int32)
+        xp.maximum.at(spans, found.pair, found.ranges * signs)
+        return spans * signs
 
     def _screen(self, queries: Sequences, shares: Array) -> tuple[Array, Array, Array]:
         """Return the query, subject and score of the pairs that may be significant."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.core.sequences import Sequences, check_sequences
 from gpu_cmsearch.hits import Hits, Kind
@@ -16,7 +15,7 @@ from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import to_device, to_host
-from gpu_cmsearch.similarity.backgrounds import METHOD, Backgrounds
+from gpu_cmsearch.similarity.backgrounds import COLUMNS, METHOD, Backgrounds
 from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits
 from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
 from gpu_cmsearch.similarity.masking import mask
@@ -81,9 +80,10 @@ class Comparer:
             for group, result in zip(groups, results, strict=True):
                 self._keep(new[group], result["codes"], result["backgrounds"])
         codes = np.frombuffer(bytearray().join(self._fitted[text][0] for text in texts), np.uint8)
-        backgrounds = np.array([self._fitted[text][1] for text in texts] or np.zeros((0, 2)))
-        masked = Sequences(codes, np.cumsum([0, *map(len, texts)], dtype=np.int64))
-        return Subjects(np.array(numbers, np.int32), masked, backgrounds, METHOD)
+        backgrounds = np.array([self._fitted[text][1] for text in texts] or np.zeros((0, COLUMNS)))
+        plain = Sequences.of(texts)
+        masked = Sequences(codes, plain.starts)
+        return Subjects(np.array(numbers, np.int32), masked, backgrounds, plain.digests(), METHOD)
 
     def compare(self, queries: Mapping[str, str], targets: Mapping[str, str]) -> Hits:
         """See `compare_sequences`."""
@@ -121,7 +121,7 @@ class Comparer:
             _search,
             item,
             [len(lengths[group]) * len(subjects.numbers[shards[n]]) for group, n in blocks],
-            inputs=[str(METHOD), *queries, subjects.numbers, *vars(subjects.sequences).values()],
+            inputs=[str(METHOD), *queries, subjects.numbers, subjects.digests],
             local=map,
         )
         return np.concatenate([np.empty(0, HIT), *results])
@@ -171,7 +171,7 @@ def _fit(block: _Fit) -> NDArray:
     """Return one record, of the masked residues and the backgrounds."""
     backend = get_backend(block.backend)
     masked = mask(to_device(block.sequences, backend.xp))
-    parts = to_host((masked.codes, Backgrounds(backend).of_subjects(Tables.of(masked))))
+    parts = to_host((masked.codes, Backgrounds(backend).of_subjects(masked)))
     named = zip(("codes", "backgrounds"), parts, strict=True)
     return np.array(parts, [(name, part.dtype, part.shape) for name, part in named])
 

@@ -63,6 +63,8 @@ def aligned(xp, queries, tables, further):
     query, subject = np.divmod(np.arange(len(queries) * len(tables)), len(tables))
     job = queries, tables, query, subject, np.full(len(query), further)
     found, out = to_host(align_pairs(*to_device(job, xp))), [[] for _ in query]
+    bare = to_host(align_pairs(*to_device(job, xp), paths=False))
+    assert (bare.ranges.tolist(), len(bare.partners)) == (found.ranges.tolist(), 0)
     for n, (pair, score, ranges) in enumerate(zip(found.pair, found.score, found.ranges)):  # noqa: B905
         partners = found.partners[found.starts[n] : found.starts[n + 1]].tolist()
         pairs = [(i, j) for j, i in enumerate(partners, int(ranges[2])) if i]

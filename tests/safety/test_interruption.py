@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -91,3 +92,13 @@ def test_standard_output_on_a_full_disk_is_one_message(start):
         process = start("--version", stdout=full)
     assert process.communicate()[1] == "error: No space left on device\n"
     assert process.returncode == 1
+
+
+def test_a_signal_ends_a_search_whose_reader_has_stopped(files, start):
+    """As in `search ... | less`."""
+    process = start(*files.search, "--top", 200, "--max-evalue", "inf")
+    process.stdout.read(100)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(1)  # The pipe is full.
+    process.terminate()
+    assert process.wait(20) == 128 + signal.SIGTERM

@@ -37,7 +37,7 @@ def test_a_tag_is_hidden_and_its_protein_is_not(before, after):
 
 @pytest.mark.parametrize("stretch", ["Q" * 12, "PG" * 15, "YSPTSPS" * 6, "GPP" * 4 + "GAPGEK" * 5])
 def test_repeats_are_hidden(stretch):
-    [found] = masked(UBIQUITIN + stretch + UBIQUITIN[::-1])
+    [found] = masked(UBIQUITIN + stretch + UBIQUITIN)
     assert found[76:-76].count("X") >= 0.85 * len(stretch)
     assert (found[:76] + found[-76:]).count("X") <= 15  # A few beside it match by chance.
 

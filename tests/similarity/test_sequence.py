@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from scipy.stats import gumbel_r
 
 from gpu_cmsearch.align.sequence import scan
 from gpu_cmsearch.align.tables import BLOSUM62, Tables
-from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sequences import SHARES, Sequences
 from gpu_cmsearch.errors import InputError, LimitError
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.io.structures import read_structures
@@ -15,7 +16,14 @@ from gpu_cmsearch.similarity.backgrounds import Backgrounds
 from gpu_cmsearch.similarity.decoys import decoys
 from gpu_cmsearch.similarity.sequence import compare_sequences
 from tests.support.alignment import best_alignment
-from tests.support.proteins import KINDS_OF_JUNK, family, make_families, random_sequence, sequences
+from tests.support.proteins import (
+    KINDS_OF_JUNK,
+    family,
+    make_families,
+    mutate,
+    random_sequence,
+    sequences,
+)
 
 PROTEINS = sequences(make_families(3, 4))
 
@@ -46,11 +54,13 @@ def test_the_back_ends_agree(everything, cupy):
 
 @pytest.mark.parametrize(
     ("letters", "lengths"),
-    [(None, (30, 60)), (None, (100, 300)), (None, (600, 900)), ("SSSNNTQPDKEALG", (100, 300))],
-    ids=["short", "domains", "long", "disordered"],
+    [
+        *((None, lengths) for lengths in ((30, 60), (100, 300), (600, 900))),
+        ("SSSNNTQPDKEALG", (100, 300)),
+    ],
 )
 def test_unrelated_sequences_get_no_more_hits_than_promised(letters, lengths):
-    """90,000 pairs promise 90 hits. Caution may cost a factor, but not all of them."""
+    """90,000 pairs promise 90 hits. Where the composition is ordinary, caution is no answer."""
     rng = np.random.default_rng(0)
 
     def draw(length):
@@ -59,8 +69,20 @@ def test_unrelated_sequences_get_no_more_hits_than_promised(letters, lengths):
 
     queries, targets = ({str(i): draw(rng.integers(*lengths)) for i in range(300)} for _ in "qt")
     values = compare_sequences(queries, targets).value
-    assert 9 <= len(values) <= 90 + 3 * 90**0.5
+    assert (0 if letters else 9) <= len(values) <= 90 + 3 * 90**0.5
     assert (values <= 1e-5).sum() <= 4
+
+
+@pytest.mark.parametrize("letter", "CGHNPWY")
+def test_a_shared_excess_of_one_residue_stays_within_the_documented_factor(letter):
+    """Unchecked, 14% more tryptophan on both sides would make most pairs hits."""
+    rng = np.random.default_rng(0)
+
+    def draw():
+        return "".join(np.where(rng.random(200) < 0.14, letter, list(random_sequence(rng, 200))))
+
+    queries, targets = ({str(i): draw() for i in range(300)} for _ in "qt")
+    assert len(compare_sequences(queries, targets)) <= 5 * 90
 
 
 def test_the_screen_loses_no_hit(monkeypatch):
@@ -74,28 +96,67 @@ def test_the_screen_loses_no_hit(monkeypatch):
     assert table(compare_sequences(mixed, mixed)) == screened
 
 
-def test_a_pvalue_is_that_of_scipys_fits():
-    """The method, written out for one pair."""
-    query, target = PROTEINS["f0_m0"], PROTEINS["f0_m1"]
+@pytest.mark.parametrize("shared", [14, 60])
+def test_a_pvalue_is_that_of_scipys_fits(shared):
+    """The method, written out for a weak pair and a strong one."""
+    query = PROTEINS["f0_m0"]
+    target = PROTEINS["f1_m0"][:30] + query[:shared]
 
     def background(text, count):
-        against = decoys(count)
-        scores = scan(Sequences.of([text]), Tables.of(against.sequences))[0].astype(float)
+        against, packed = decoys(count), Sequences.of([text])
+        scores = scan(packed, Tables.of(against.sequences))[0].astype(float)
         ordinary = scores[160:] - against.offsets
         gains = scores[:160].reshape(5, 32).mean(axis=1) - ordinary.mean() - against.usual
         mu, beta = gumbel_r.fit(ordinary)
-        leans = np.append(gains / np.sqrt(against.own), 0.17 * (mu - against.location))
-        return mu, beta, leans.clip(0)
+        kinds = np.append(gains / np.sqrt(against.own), 0.17 * (mu - against.location))
+        letters = (np.bincount(packed.codes, minlength=20) - len(text) * SHARES) / (len(text) + 30)
+        return mu, beta, kinds.clip(0), letters.clip(0)
 
-    ours, theirs = background(query, 512), background(target, 1024)
-    bias, typical = ours[2] @ theirs[2], decoys(512).location
+    ours, theirs, typical = background(query, 512), background(target, 1024), decoys(512).location
+    stretches = (np.exp(BLOSUM62.diagonal()[:20] / 3.15) - 1) / 0.27
+    bias = max(ours[2] @ theirs[2], typical * (ours[3] * stretches) @ theirs[3] - 1)
     location = ours[0] + theirs[0] - typical + bias
     scale = max(ours[1], theirs[1]) * (1 + max(bias - 2, 0) / typical)
     codes = Sequences.of([query]).codes, Sequences.of([target]).codes
     score, _ = best_alignment(codes[0], BLOSUM62[codes[1]], 11, 1)
+    far = max(score - location - 16 * scale, 0)
+    assert (far > 0) == (shared == 60)
     [value] = compare_sequences({"q": query}, {"t": target}).value
-    expected = gumbel_r.logsf(score, location, scale)
+    expected = gumbel_r.logsf(score - far, location, scale) - 0.267 * far
     assert np.log(value) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_protein_finds_itself_first_whatever_it_is_made_of(backend):
+    rng = np.random.default_rng(3)
+    queries = {"collagen": "GPP" * 10, "tag": "KETAAAKFERQHMDS", "plain": random_sequence(rng, 40)}
+    targets = queries | {"copy": queries["tag"], "mutant": "W" + queries["plain"][1:]}
+    hits = table(compare_sequences(queries, targets, backend=backend))
+    assert set(hits) == {*((n, n) for n in queries), ("tag", "copy"), ("plain", "mutant")}
+    assert hits["collagen", "collagen"][1] == [1, 30, 1, 30]
+    assert hits["plain", "plain"][0] < hits["plain", "mutant"][0]
+
+
+def test_close_relatives_rank_by_their_scores():
+    """Each further mutation loses at least 5, which noise in the backgrounds must not outweigh."""
+    rng = np.random.default_rng(4)
+    for _ in range(10):
+        query = target = random_sequence(rng, 200)
+        targets = {}
+        for at in [i for i in range(5, 195) if query[i] in "ILVFY"][:6]:
+            targets[f"{at:03d}"] = target = f"{target[:at]}D{target[at + 1 :]}"
+        assert (np.diff(compare_sequences({"q": query}, targets).value) > 0).all()
+
+
+def test_memory_does_not_grow_with_the_length_of_each_hit():
+    rng = np.random.default_rng(5)
+    ancestor = random_sequence(rng, 400)
+    relatives = {str(n): mutate(rng, ancestor, 0.3) for n in range(100)}
+    compare_sequences(PROTEINS, PROTEINS)
+    tracemalloc.start()
+    assert len(compare_sequences(relatives, relatives)) == 10_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000 * 400 * 4  # What the alignments alone would take.
 
 
 def test_a_pair_does_not_depend_on_the_other_sequences(everything):

@@ -50,11 +50,17 @@ def scan(queries: Sequences, tables: Tables) -> Array:
 def score_pairs(queries: Sequences, tables: Tables, query: Array, subject: Array) -> Array:
     """Return the best score of each (query, subject), however large."""
     begin, end = queries.starts[query], queries.starts[query + 1]
-    return _align(queries, tables, begin, end, subject, trace=False)[0][:, 0]
+    return _align(queries, tables, begin, end, subject)[0][:, 0]
 
 
 def align_pairs(
-    queries: Sequences, tables: Tables, query: Array, subject: Array, further: Array
+    queries: Sequences,
+    tables: Tables,
+    query: Array,
+    subject: Array,
+    further: Array,
+    *,
+    paths: bool = True,
 ) -> Alignments:
     """Return each pair's best alignment, if any scores above 0, and its further ones.
 
@@ -63,22 +69,24 @@ def align_pairs(
 
     Args:
         further: For each pair, the least score of a further alignment; at least 1.
+        paths: Without them `partners` is empty, and the memory does not grow with the lengths.
     """
     xp = namespace(query)
     pair, least = xp.arange(len(query)), xp.ones(len(query), np.int32)
     begin, end = queries.starts[query], queries.starts[query + 1]
     rounds, highest = [], int(tables.rows.max())
     while True:
-        found, partners, starts = _align(queries, tables, begin, end, subject[pair], trace=True)
+        found, partners, starts = _align(queries, tables, begin, end, subject[pair], True, paths)
         kept = xp.flatnonzero(found[:, 0] >= least)
         pair, begin, end, found = pair[kept], begin[kept], end[kept], found[kept]
-        # Of `starts`, each job's whole subject, take the aligned range.
-        bounds = xp.stack([starts[kept] + found[:, 3] - 1, starts[kept] + found[:, 4]], axis=1)
-        owner, at = expand(bounds.ravel(), 2 * xp.arange(len(kept)))
-        shift, partners = (begin - queries.starts[query[pair]]).astype(np.int32), partners[at]
+        shift = (begin - queries.starts[query[pair]]).astype(np.int32)
+        if paths:  # Of each job's whole subject, take the aligned range.
+            bounds = xp.stack([starts[kept] + found[:, 3] - 1, starts[kept] + found[:, 4]], axis=1)
+            owner, at = expand(bounds.ravel(), 2 * xp.arange(len(kept)))
+            partners = xp.where(partners[at] > 0, partners[at] + shift[owner], 0)
         left, right = begin + found[:, 1] - 1, begin + found[:, 2]
         found[:, 1:3] += shift[:, None]
-        rounds.append((pair, found, xp.where(partners > 0, partners + shift[owner], 0)))
+        rounds.append((pair, found, partners))
 
         begin, end = xp.concatenate([begin, right]), xp.concatenate([left, end])
         pair, bound = xp.concatenate([pair, pair]), xp.concatenate([found[:, 0], found[:, 0]])
@@ -90,7 +98,7 @@ def align_pairs(
 
     pair, found, partners = (xp.concatenate(part) for part in zip(*rounds, strict=True))
     order = xp.lexsort(xp.stack([found[:, 1], -found[:, 0], pair]))
-    sizes = found[:, 4] - found[:, 3] + 1
+    sizes = (found[:, 4] - found[:, 3] + 1) * int(paths)
     partners = partners[expand(offsets(sizes), order)[1]]
     return Alignments(
         pair[order], found[order, 0], found[order, 1:], partners, offsets(sizes[order])
@@ -98,20 +106,26 @@ def align_pairs(
 
 
 def _align(
-    queries: Sequences, tables: Tables, begin: Array, end: Array, subject: Array, *, trace: bool
+    queries: Sequences,
+    tables: Tables,
+    begin: Array,
+    end: Array,
+    subject: Array,
+    trace: bool = False,
+    paths: bool = False,
 ) -> tuple[Array, Array, Array]:
     """Align `queries.codes[begin:end]` to each subject.
 
     Returns:
-        (jobs, 5) the score and the ranges; each subject position's partner; and where each job's
-        partners start. Without `trace` there is only the score.
+        (jobs, 5) the score and, with `trace`, the ranges; with `paths`, each subject position's
+        partner; and where each job's partners start.
     """
     xp = namespace(begin)
     first = tables.starts[subject]
     height, width = end - begin, tables.starts[subject + 1] - first
     # The rows between checkpoints. A checkpoint takes 8 bytes a column, and a row of a strip one.
     strip = xp.where(height * width <= _WHOLE_CELLS, height, xp.sqrt(8.0 * height).astype(np.int64))
-    starts = offsets(width * int(trace))
+    starts = offsets(width * int(paths))
     jobs = xp.stack([begin, height, first, width, strip * int(trace), starts[:-1]], axis=1)
     found, partners = xp.zeros((len(jobs), 5), np.int32), xp.zeros(int(starts[-1]), np.int32)
     if len(jobs):

@@ -81,7 +81,7 @@ def align(
     strips = cupy.where(strip > 0, (height + strip - 1) // strip.clip(1), 0)
     padded, pitch = ((width + size - 1) // size * size for size in (32 * _RUN, _RUN))
     starts = offsets(2 * padded * (1 + strips) + (strip + 1) * pitch // 4)  # In words.
-    launch, first = ALIGN[len(partners) > 0], 0
+    launch, first = ALIGN[bool(strip.any())], 0
     while first < len(jobs):
         room = starts[first : first + 1] + scratch_bytes() // 4
         last = max(int(cupy.searchsorted(starts, room, "right")[0]) - 1, first + 1)
@@ -90,6 +90,7 @@ def align(
             32 * _JOBS,
             *(codes, tables.rows, tables.rows.shape[1], tables.positions),
             *(tables.gap_open, tables.gap_extend, jobs[first:], last - first, starts[first:]),
-            *(cupy.empty(int(starts[last] - starts[first]), np.int32), found[first:], partners),
+            *(cupy.empty(int(starts[last] - starts[first]), np.int32), found[first:]),
+            partners if len(partners) else None,
         )
         first = last

@@ -148,8 +148,9 @@ def align_jobs(
             if not owed:
                 score = rows[positions[first + j - 1], query[i - 1]]
                 if _change(low, above, j - 1, line, j) == score:
-                    partners[output + j - 1] = found[job, 1] = i
-                    found[job, 3] = j
+                    found[job, 1], found[job, 3] = i, j
+                    if len(partners):
+                        partners[output + j - 1] = i
                     cell, i, j = cell - score, i - 1, j - 1
                     continue
                 value, k, owed = cell, j, cell + gap_open

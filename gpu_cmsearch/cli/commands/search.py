@@ -37,7 +37,7 @@ def command(
     """
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.io import results
-    from gpu_cmsearch.threads import consume
+    from gpu_cmsearch.threads import one_behind
 
     if output is not None:
         check_output(output, (database, queries, id_map, embeddings))
@@ -58,4 +58,4 @@ def command(
         )
         with open_output(output) as file:
             file.write(results.HEADER)
-            consume(lambda batch: file.write(results.to_text(batch)), batches)
+            file.writelines(one_behind(results.to_text, batches))
