@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.backends.base import Backend as Backend
 from gpu_cmsearch.choices import Preset
-from gpu_cmsearch.database.embeddings import Model, QueryEmbedder
+from gpu_cmsearch.database.embeddings import Model as Model
+from gpu_cmsearch.database.embeddings import QueryEmbedder as QueryEmbedder
 from gpu_cmsearch.database.inputs import (
     File,
     Inputs,
@@ -26,8 +27,8 @@ from gpu_cmsearch.database.inputs import (
     load_sequences,
     sequence_records,
 )
+from gpu_cmsearch.database.prepared import Prepared
 from gpu_cmsearch.database.queries import from_sequences, from_tables, just_one
-from gpu_cmsearch.database.stored import Stored
 from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import positions
 from gpu_cmsearch.ids import examples, join_ids
@@ -36,12 +37,16 @@ from gpu_cmsearch.io.spool import Spool
 from gpu_cmsearch.io.store import Store
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime import costs as costs
 from gpu_cmsearch.search.candidates import POOL
-from gpu_cmsearch.search.index import Index, derive, deriving_seconds
-from gpu_cmsearch.search.searcher import Ranked, Searcher, check_cuts
-from gpu_cmsearch.search.sequences import SequenceEntry, block_sizes
-from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.search.index import Index as Index
+from gpu_cmsearch.search.index import derive as derive
+from gpu_cmsearch.search.index import deriving_seconds as deriving_seconds
+from gpu_cmsearch.search.searcher import Ranked, check_cuts
+from gpu_cmsearch.search.searcher import Searcher as Searcher
+from gpu_cmsearch.search.sequences import SequenceEntry as SequenceEntry
+from gpu_cmsearch.search.sequences import block_sizes
+from gpu_cmsearch.similarity.matching import Subjects as Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.sources import Queries
 from gpu_cmsearch.threads import Mapper
@@ -58,17 +63,11 @@ QueryInput = Tables | Mapping[str, str] | Queries
 """A FASTA file, sequences by id, hit tables against the database, or what `read_queries` gave."""
 
 
-class Database(Stored):
+class Database(Prepared):
     """An open database. Its parts are read when first needed.
 
     Use `Database.build` or `Database.open` to get one. It is also a context manager.
     """
-
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self._indexes: dict[tuple[Options, str | None], Index] = {}
-        self._searchers: dict[tuple[Index, str], Searcher] = {}
-        self._entries: dict[str, SequenceEntry] = {}
 
     @classmethod
     def build(
@@ -232,7 +231,7 @@ class Database(Stored):
             else:
                 spool = stack.enter_context(closing(Spool(sequence_records(given))))
                 subjects = self._subjects(Comparer(backend, None, progress, cluster))
-                embedder = self._embedder(None, here, silent)
+                embedder = self._embedder(None, here, progress)
                 residues = len(subjects.sequences.codes)
                 blocks = spool.blocks(*block_sizes(residues))
                 batches = map(embedder.embedded, map(Queries.of, blocks))
@@ -306,77 +305,6 @@ class Database(Stored):
     @cached_property
     def _names(self) -> pa.Array:
         return results.strings(self.ids)
-
-    @cached_property
-    def _stored_subjects(self) -> Subjects | None:
-        return self._store.subjects()
-
-    def _subjects(self, comparer: Comparer) -> Subjects:
-        """Return the sequences, ready to be searched. A file may lack their backgrounds."""
-        if self._stored_subjects is None:
-            sequences = self._store.read("sources/sequences", list[str])
-            if not any(sequences):
-                raise InputError(
-                    "The database holds no sequences to compare FASTA queries with. Build it with "
-                    "--sequences, or give the queries as a table of hits."
-                )
-            logger.info("Fitting the sequences' backgrounds, which `build` and `add` store.")
-            self._stored_subjects = comparer.subjects(sequences)
-        return self._stored_subjects
-
-    def _entry(self, subjects: Subjects, device: Backend) -> SequenceEntry:
-        if device.name not in self._entries:
-            self._entries[device.name] = SequenceEntry(subjects, self.index.networks, device)
-        return self._entries[device.name]
-
-    def _embedder(self, given: Any, backend: str, progress: Progress) -> QueryEmbedder:
-        name = self.options.embed
-        model = None if name is None else Model(name, backend)
-        return QueryEmbedder(self._store, self.index.networks.space, model, given, progress)
-
-    def _seconds(self, options: Options, queries: int, cells: float) -> float:
-        """Estimate the CPU's time for a search."""
-        entries = self.index.networks.gamma.nnz + self.index.networks.delta.nnz
-        return costs.aligning(cells) + costs.propagating(
-            queries, entries, options.solver, len(self)
-        )
-
-    def _searcher(
-        self, batch: Queries, options: Options, device: Backend, progress: Progress
-    ) -> Searcher:
-        key = self._index_for(batch, options, device.name, progress), device.name
-        if key not in self._searchers:
-            self._searchers[key] = Searcher(key[0], device)
-        return self._searchers[key]
-
-    def _index_for(
-        self, batch: Queries, options: Options, backend: str, progress: Progress
-    ) -> Index:
-        """Return an index whose E-values hold for these queries and options."""
-        space, lacking = self.index.networks.space, None
-        if space is not None and batch.embeddings is None:
-            lacking = "embeddings"
-        elif space is not None and any(space.sequences) and not any(batch.sequences):
-            lacking = "sequences"
-        if (key := (options, lacking)) not in self._indexes:
-            ours, theirs, sources = self.options.settings(), options.settings(), None
-            if lacking:
-                logger.warning(
-                    "The queries have no %s: calibrating E-values without them.", lacking
-                )
-                blank: Any = [""] * len(self) if lacking == "sequences" else None
-                sources = replace(self.sources, **{lacking: blank})
-            elif (ours.sylvester, ours.external) != (theirs.sylvester, theirs.external):
-                logger.info("Calibrating E-values for these settings, which `build` can store.")
-                sources = self.sources
-            self._indexes[key] = (
-                replace(self.index, options=options)
-                if sources is None
-                else derive(
-                    sources, options, get_backend(backend, deriving_seconds(sources)), progress
-                )
-            )
-        return self._indexes[key]
 
 
 def _connect(
