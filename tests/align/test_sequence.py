@@ -1,9 +1,11 @@
 """The aligner equals a plain reference, on each back end."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from gpu_cmsearch.align.tables import BLOSUM62, LARGEST, Tables
 from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.core.sequences import AMINO_ACIDS, Sequences
 from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.lanes import register_bytes
 from tests.support.alignment import all_alignments, best_alignment
 
 
@@ -181,23 +184,45 @@ def test_letters_are_coded():
     assert Sequences.of(["acdy", "", "UOBZJX"]).texts() == ["ACDY", "", "CKXXXX"]
 
 
-def test_the_narrowest_registers_give_the_same(tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_narrower_registers_give_the_same(tmp_path, features):
     """A generic processor has 16-byte vectors, as NEON does."""
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    if register_bytes() <= (32 if features else 16):
+        pytest.skip("this processor's own registers are no wider")
+    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     chosen = "numpy and (every or saturation or strips)"
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        __file__,
-        "-k",
-        chosen,
-    ]
-    result = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    run("-m", "pytest", "-p", "no:cacheprovider", __file__, "-k", chosen, cache=tmp_path, **target)
+
+
+_FOR_NEON = """
+from llvmlite import binding
+from gpu_cmsearch.align.sequence import scan, scanning
+from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.core.sequences import Sequences
+
+scan(one := Sequences.of(["MKV"]), Tables.of(one))
+[code] = scanning.scan_block.inspect_llvm().values()
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+machine = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine(features="+neon")
+module = binding.parse_assembly(code)
+module.triple, module.data_layout = machine.triple, str(machine.target_data)
+print(machine.emit_assembly(module))
+"""
+
+
+def test_the_scan_lowers_to_neon_with_one_instruction_for_each_operation(tmp_path):
+    assembly = run("-c", _FOR_NEON, cache=tmp_path, NUMBA_CPU_NAME="generic")
+    for name, in_a_cell in (("sqadd", 1), ("sqsub", 2), ("smax", 4)):
+        assert len(re.findall(rf"\b{name}\s+v\d+\.16b", assembly)) >= in_a_cell * 8
+
+
+def run(*arguments, cache, **environment):
+    environment = os.environ | environment | {"NUMBA_CACHE_DIR": str(cache)}
+    command, root = [sys.executable, *arguments], Path(__file__).parents[2]
+    result = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def test_halves_and_a_small_scratch_give_the_same(cupy, monkeypatch):
