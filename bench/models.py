@@ -33,6 +33,7 @@ from gpu_cmsearch.options import Options
 from gpu_cmsearch.plots.figure import save_figure
 from gpu_cmsearch.plots.models import figures
 from gpu_cmsearch.search.index import derive
+from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.sources import Sources
 from tests.support.proteins import pdb_text, sequences, write_fasta, write_text
 from tests.support.tmscore import run_tmscore
@@ -63,7 +64,7 @@ def held_out(sources: Sources, count: int) -> Iterator[tuple[Path, dict[str, Cha
     some = np.random.default_rng(0).permutation(np.flatnonzero(held))[:count]
     with tempfile.TemporaryDirectory() as folder:
         path, index = Path(folder, "db.h5"), derive(rest, Options.of(), get_backend("auto"))
-        write_store(path, Record.of(rest, []), rest, index)
+        write_store(path, Record.of(rest, []), rest, index, Comparer().subjects(rest.sequences))
         yield path, {sources.ids[i]: sources.chains[i] for i in some}
 
 

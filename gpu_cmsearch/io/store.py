@@ -152,7 +152,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def write_store(
-    path: Path, record: Record, sources: Sources, index: Index, subjects: Subjects | None = None
+    path: Path, record: Record, sources: Sources, index: Index, subjects: Subjects | None
 ) -> None:
     """Write a database to a path that `atomic_path` gave."""
     # Made in memory, because HDF5 cannot be trusted to close a file cleanly on a full disk.

@@ -29,3 +29,16 @@ def test_version_1_opens_searches_and_grows(tmp_path):
     assert found["target"].to_pylist() == ["a", "b", "c"]
     assert found["direct_evalue"][0].as_py() == pytest.approx(1e-9)
     assert db.add(sequence_hits=evalues([("e", "a", 1e-9)])) == 1
+
+
+def test_version_1_takes_fasta_and_add_stores_its_backgrounds(tmp_path, caplog):
+    path = Path(shutil.copy(STORED / "version1.h5", tmp_path))
+    before, asked = path.read_bytes(), {"queries": {"q": "MKVLAAGIW"}, "embeddings": {"q": [1, 0]}}
+    with cm.Database.open(path) as db, caplog.at_level("INFO"):
+        found = db.search(**asked)
+        assert found["target"][0].as_py() == "a"
+        assert found["direct_evalue"][0].as_py() < 1e-3
+        assert path.read_bytes() == before
+        assert db.add(sequences={"a": "MKVLAAGIW"}) == 0
+        assert db.search(**asked)["direct_evalue"][0] == found["direct_evalue"][0]
+    assert caplog.text.count("Fitting the sequences' backgrounds") == 1
