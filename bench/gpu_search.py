@@ -17,6 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from bench.fasta import cath
 from gpu_cmsearch import Database
 from gpu_cmsearch.align.sequence import cpu, scan
 from gpu_cmsearch.align.tables import Tables
@@ -24,7 +25,6 @@ from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.benchmark.timing import best_time, timed
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io import results
-from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.simulation import PAPER_PROTEINS, PAPER_QUERIES, split_universe
 from gpu_cmsearch.threads import one_behind
@@ -39,10 +39,8 @@ def job(data):
     """Return a database's sequences and structure hits, and the queries."""
     if data is None:
         return split_universe(*SIZES)[:3]
-    folder = data / "data" / "cath10k"
-    sequences = read_fasta(folder / "sequences.fasta.gz")
-    names = (folder / "queries8332.txt").read_text().split()
-    return sequences, folder / "tmscores.tsv.gz", {name: sequences[name] for name in names}
+    sequences, queries = cath(data)
+    return sequences, data / "data/cath10k/tmscores.tsv.gz", queries
 
 
 def time_scan(sequences, queries):
