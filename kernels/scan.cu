@@ -114,13 +114,15 @@ __global__ void __launch_bounds__(GROUP * GROUPS, 1)
         const long long number = query_order[min(place, queries - 1)];
         const unsigned char* query = codes + query_starts[number];
         Edge* edge = reinterpret_cast<Edge*>(edges);
-        if (width > TILE) edge += blockIdx.x * edge_rows + sorted_starts[place] - sorted_starts[chunk];
+        if (width > TILE)
+            edge += blockIdx.x * edge_rows + sorted_starts[place] - sorted_starts[chunk];
 
         unsigned best = 0;
         for (int first = 0; first < width; first += TILE) {
             __syncthreads();
             for (int word = threadIdx.x; word < TILE; word += GROUP * GROUPS) {
-                const int j = first + word / 4 % GROUP * COLUMNS + word / (4 * GROUP) * 4 + word % 4;
+                const int j =
+                    first + word / 4 % GROUP * COLUMNS + word / (4 * GROUP) * 4 + word % 4;
                 const signed char* row_a = rows + (long long)(j < width_a ? of_a[j] : 0) * letters;
                 const signed char* row_b = rows + (long long)(j < width_b ? of_b[j] : 0) * letters;
                 for (int letter = 0; letter < letters; ++letter)

@@ -40,7 +40,8 @@ __device__ inline void keep(const Job& job, long long line, int j, const int (&c
     unsigned long long bytes = 0;
 #pragma unroll
     for (int k = 0; k < RUN; ++k) bytes |= (unsigned long long)(cells[k] & 255) << 8 * k;
-    if (j < job.width) *reinterpret_cast<unsigned long long*>(job.low + line * job.pitch + j) = bytes;
+    if (j < job.width)
+        *reinterpret_cast<unsigned long long*>(job.low + line * job.pitch + j) = bytes;
 }
 
 // Takes the current row from row `begin` to row `end`, and raises this lane's `best`.
@@ -62,7 +63,8 @@ __device__ void fill(const Job& job, int begin, int end, Cell& best) {
             for (int k = 0; k < RUN; ++k) {
                 const int diagonal = k ? above[k ? k - 1 : 0] : lane ? neighbour : before;
                 down[k] = max(down[k], above[k] - job.gap_open) - job.gap_extend;
-                cell[k] = j + k < job.width ? max(max(down[k], 0), diagonal + job.score(i, j + k)) : 0;
+                const int match = j + k < job.width ? diagonal + job.score(i, j + k) : 0;
+                cell[k] = max(max(down[k], 0), match);
                 if (cell[k] > best.score) best = {cell[k], i + 1, j + k + 1};
                 reach = max(reach, cell[k] + (j + k) * job.gap_extend);
             }
@@ -89,12 +91,12 @@ __device__ inline int change(const signed char* line, int j, const signed char* 
     return (signed char)((k ? other[k - 1] : 0) - (j ? line[j - 1] : 0));
 }
 
-// `jobs` is (count, 6) and `found` (count, 5), as in align/sequence/__init__.py. Job n has the words
-// of `scratch` from `offsets[n] - offsets[0]`. `partners` may be null.
+// `jobs` is (count, 6) and `found` (count, 5), as in align/sequence/__init__.py. Job n has the
+// words of `scratch` from `offsets[n] - offsets[0]`. `partners` may be null.
 template <bool TRACE>
 __global__ void __launch_bounds__(128, 2)
-    align(const unsigned char* __restrict__ codes, const signed char* __restrict__ rows, int letters,
-          const int* __restrict__ positions, int gap_open, int gap_extend,
+    align(const unsigned char* __restrict__ codes, const signed char* __restrict__ rows,
+          int letters, const int* __restrict__ positions, int gap_open, int gap_extend,
           const long long* __restrict__ jobs, int count, const long long* __restrict__ offsets,
           int* scratch, int* __restrict__ found, int* __restrict__ partners) {
     const long long number = (long long)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
@@ -143,7 +145,8 @@ __global__ void __launch_bounds__(128, 2)
                 continue;
             }
             int value = cell, k = j;
-            for (owed = cell + gap_open; k > 1 && owed < best.score && (k == j || value != owed); --k)
+            owed = cell + gap_open;
+            for (; k > 1 && owed < best.score && (k == j || value != owed); --k)
                 value += change(line, k, line, k - 1), owed += gap_extend;
             if (k < j && value == owed) {
                 cell = value, j = k, owed = 0;

@@ -69,7 +69,8 @@ __global__ void __launch_bounds__(32)
         }
         for (int place = threadIdx.x; place < width; place += 32) {
             const int column = columns[place];
-            out[query * width + place] = column >= 0 && best[column] > 0 ? origin[column] : strongest;
+            const bool reached = column >= 0 && best[column] > 0;
+            out[query * width + place] = reached ? origin[column] : strongest;
             if (column >= 0) best[column] = infinity;
         }
         __syncwarp();

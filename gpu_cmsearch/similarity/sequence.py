@@ -102,15 +102,14 @@ class Comparer:
     def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
         lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
         most = min(BLOCK_CELLS / min(max(residues, 1), _SHARD_RESIDUES), _MOST_RESIDUES)
-        shards, groups = (
-            split(subjects.sequences.lengths, _SHARD_RESIDUES),
-            self._groups(lengths, most),
-        )
+        shards = split(subjects.sequences.lengths, _SHARD_RESIDUES)
+        groups = self._groups(lengths, most)
         blocks = [(group, number) for number in range(len(shards)) for group in groups]
-        shard = lru_cache(1)(
-            lambda number: subjects.part(shards[number])
-        )  # A cluster sends it once.
         backend = self._device(float(lengths.sum()) * residues)
+
+        @lru_cache(1)  # Blocks in a row share one object, so a cluster sends it once.
+        def shard(number: int) -> Subjects:
+            return subjects.part(shards[number])
 
         def item(block: int) -> _Search:
             group, number = blocks[block]
