@@ -16,8 +16,12 @@ class _QuickCache(FunctionCache):
 
 
 def helper(**options: Any) -> Any:
-    """Return the decorator for a function that a `kernel` calls and that is not inlined."""
-    return njit(_nrt=False, **options)  # type: ignore[call-overload]
+    """Return the decorator for a function, with options of its own, that a `kernel` calls.
+
+    It is inlined. Otherwise the run that compiles it calls one copy and later runs another, and
+    where sums may be reordered the two round differently.
+    """
+    return njit(_nrt=False, forceinline=True, **options)  # type: ignore[call-overload]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -26,6 +30,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     Such a function needs no reference counts, which would triple the time of a panel's step, and
     none of Numba's run-time library.
     """
-    compiled: Any = helper(nogil=True, error_model="numpy")(function)
+    options: Any = {"nogil": True, "error_model": "numpy", "_nrt": False}
+    compiled: Any = njit(**options)(function)
     compiled._cache = _QuickCache(function)
     return compiled

@@ -1,5 +1,9 @@
+import os
 import re
+import subprocess
+import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -226,3 +230,17 @@ def test_tail_probabilities_keep_their_order_past_the_smallest_float():
 def test_bad_arguments(options, message):
     with pytest.raises(InputError, match=message):
         fit_gumbel(**{"scores": sample((2, 5)), "backend": "numpy"} | options)
+
+
+def test_the_run_that_compiles_the_kernel_gives_the_bits_of_later_ones(tmp_path):
+    script = """
+import numpy as np, gpu_cmsearch as cm
+scores = np.random.default_rng(0).gumbel(25, 3.5, (50, 864)).astype(np.float32)
+print(cm.fit_gumbel(scores, backend="numpy").mu.tolist())
+"""
+    run = partial(subprocess.check_output, [sys.executable, "-c", script])
+    place = {
+        "cwd": Path(__file__).parents[2],
+        "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+    }
+    assert run(**place) == run(**place)
