@@ -71,9 +71,15 @@ def paused(start):
     It goes on when its standard input is closed.
     """
     first = (
-        "import os, signal, sys\n"
+        "import os, signal, threading\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "os.fsync = lambda _: (print('paused', flush=True), sys.stdin.read())"
+        "def pause(_):\n"
+        "    reader = threading.Thread(target=os.read, args=(0, 1), daemon=True)\n"
+        "    reader.start()\n"
+        "    print('paused', flush=True)\n"
+        # Polled, since Python would never see a signal that came just before one endless read.
+        "    while reader.is_alive(): reader.join(0.05)\n"
+        "os.fsync = pause"
     )
 
     def run(*arguments):
