@@ -37,6 +37,9 @@ _BLOSUM62 = """
 BLOSUM62 = np.pad(np.array(_BLOSUM62.split(), np.int8).reshape(20, 20), (0, 1), constant_values=-1)
 """Its last row and column are those of an unknown or masked residue."""
 
+GAPPED_LAMBDA, GAPPED_K = 0.267, 0.041
+"""The Karlin-Altschul parameters of BLOSUM62 with the gaps of `Tables.of`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Tables:
@@ -45,7 +48,7 @@ class Tables:
     Profiles have a row for each position. Plain sequences share the rows of one matrix.
 
     Attributes:
-        rows: (rows, letters) int8, with at most 32 letters.
+        rows: (rows, letters) int8, within ±`LARGEST`, with at most 32 letters.
         positions, starts: int32 and int64.
         gap_open, gap_extend: A gap of k residues costs `gap_open + k * gap_extend`.
     """

@@ -10,20 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.sequences import AMINO_ACIDS
 from gpu_cmsearch.modelling.parameters import Parameters
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.similarity.shapes import describe, kernel
 from gpu_cmsearch.similarity.superposition import align_structures
 from gpu_cmsearch.sources import Sources
 
-AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
-"""Any other letter has the code 20, and scores nothing."""
-
 ENVIRONMENTS = 64
 
 MAX_CELLS = 16_000_000
 """The largest product of two lengths that is aligned. It takes about 70 bytes a cell."""
 
+# Any other letter has the code 20, and scores nothing.
 _CODES = np.array([(AMINO_ACIDS + chr(c)).index(chr(c)) for c in range(256)])
 _RELATIVES = 12
 _KEPT_PROTEINS = 10_000

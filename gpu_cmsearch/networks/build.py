@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from types import ModuleType
 
 import numpy as np
@@ -20,7 +20,7 @@ from gpu_cmsearch.networks.weights import Weighting, score_scale
 from gpu_cmsearch.options import Options
 from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import to_device, to_host
-from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, larger, nearest
+from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, nearest
 from gpu_cmsearch.solvers.problem import Problem, normalise, unit_starts
 from gpu_cmsearch.sources import Queries, Sources
 
@@ -174,7 +174,7 @@ def _similarity(weighted: Iterable[tuple[Pairs, NDArray]], domains: Domains) -> 
         rows, query, target = domains.place(table, queries_too=True)
         weights = weights * (table.query != table.target)
         matrices.append(from_entries(query, target, weights[rows], shape))
-    return larger(*matrices) if matrices else csr_array(shape)
+    return reduce(csr_array.maximum, matrices) if matrices else csr_array(shape)
 
 
 def _links(sources: Sources, domains: Domains, preset: Preset) -> csr_array:

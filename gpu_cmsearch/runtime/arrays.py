@@ -95,7 +95,11 @@ def run_of_each(starts: Array) -> Array:
 
 def expand(starts: Array, picked: Array) -> tuple[Array, Array]:
     """List the items of the `picked` runs: the place in `picked` of each, and its own number."""
-    first = starts[picked]
-    new = offsets(starts[picked + 1] - first)
+    return expand_ranges(starts[picked], starts[picked + 1])
+
+
+def expand_ranges(first: Array, stop: Array) -> tuple[Array, Array]:
+    """List the numbers of each `range(first[i], stop[i])` in turn: each one's i, and itself."""
+    new = offsets(stop - first)
     place = run_of_each(new)
-    return place, namespace(starts).arange(len(place)) + (first - new[:-1])[place]
+    return place, namespace(first).arange(len(place)) + (first - new[:-1])[place]

@@ -1,7 +1,6 @@
 """Rough CPU times, from which `auto` decides whether a job repays starting a GPU.
 
-The rates are those of one AVX2 core, rounded. A choice that they get wrong costs about
-`GPU_START_SECONDS` at most.
+The rates are round figures for one AVX2 core.
 """
 
 from gpu_cmsearch.threads import thread_count

@@ -5,17 +5,15 @@ from dataclasses import replace
 from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.similarity.matching import BLOCK_CELLS, Matcher, Subjects
+from gpu_cmsearch.similarity.matching import Matcher, Subjects, block_residues
 from gpu_cmsearch.sources import Queries
 
 _MOST_QUERIES = 2048
-_FEWEST_RESIDUES, _MOST_RESIDUES = 20_000, 500_000  # Fewer would not repay laying subjects out.
 
 
 def block_sizes(database_residues: int) -> tuple[int, float]:
     """Return the most queries, and the most residues, to compare at a time."""
-    fitting = BLOCK_CELLS / database_residues
-    return _MOST_QUERIES, min(max(fitting, _FEWEST_RESIDUES), _MOST_RESIDUES)
+    return _MOST_QUERIES, block_residues(database_residues)
 
 
 class SequenceEntry:

@@ -7,13 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.sequence import score_pairs
-from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.align.tables import GAPPED_K, GAPPED_LAMBDA, Tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.similarity.masking import mask
-
-# Karlin-Altschul parameters of BLOSUM62 with gaps of 11 + 1 a residue.
-_LAMBDA, _K = 0.267, 0.041
 
 
 def log_pvalues(
@@ -29,4 +26,4 @@ def log_pvalues(
     cells = ours.lengths[rows] * theirs.lengths[columns]
     ours, theirs, rows, columns = to_device((ours, theirs, rows, columns), xp)
     scores = to_host(score_pairs(mask(ours), Tables.of(mask(theirs)), rows, columns))
-    return np.where(cells > 0, np.log(_K * cells.clip(1)) - _LAMBDA * scores, np.inf)
+    return np.where(cells > 0, np.log(GAPPED_K * cells.clip(1)) - GAPPED_LAMBDA * scores, np.inf)

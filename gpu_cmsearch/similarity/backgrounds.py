@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_cmsearch.align.sequence import SATURATED, scan
-from gpu_cmsearch.align.tables import BLOSUM62, Tables
+from gpu_cmsearch.align.tables import BLOSUM62, GAPPED_LAMBDA, Tables
 from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.backends.gumbel import Status
 from gpu_cmsearch.core.sequences import SHARES, UNKNOWN, Sequences
@@ -44,7 +44,7 @@ _LENGTH_LEAN = 0.17  # Times μ above a decoy's. Two long sequences lose less at
 
 # Past this many β (P = 1e-7) every pair falls as BLOSUM62 does with gaps, by Karlin and Altschul.
 # The noise in a fitted β would otherwise outweigh a point mutation in a close relative.
-_FITTED_REACH, _FAR_SCALE = 16.0, 1 / 0.267
+_FITTED_REACH, _FAR_SCALE = 16.0, 1 / GAPPED_LAMBDA
 
 # An excess d of one amino acid on both sides lowers λ by the share d² (exp(λ s) - 1) / H, to first
 # order, where s is its own score. As a bias, that is times μ_decoy, less the 1 that ordinary pairs

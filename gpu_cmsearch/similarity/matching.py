@@ -11,18 +11,25 @@ from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.runtime.arrays import Array, expand, offsets, to_device
+from gpu_cmsearch.runtime.arrays import Array, expand_ranges, offsets, to_device
 from gpu_cmsearch.similarity.backgrounds import Backgrounds
 from gpu_cmsearch.similarity.masking import mask
 
 MAX_PVALUE = 1e-3
 """The weakest hit kept. Among 10,000 targets it is an E-value of 10."""
 
-BLOCK_CELLS = 5e11
-"""The work for a block of queries: seconds on a CPU, and still enough to fill a GPU."""
+MOST_RESIDUES = 500_000
+"""Of the sequences that are masked, and given backgrounds, at a time."""
 
+_FEWEST_RESIDUES = 20_000  # Fewer would not repay laying the subjects out.
+_BLOCK_CELLS = 5e11  # Seconds on a CPU.
 _FURTHER_PVALUE = 1e-5  # A weaker alignment does not widen a hit's range.
 _SHEET_CELLS = 1 << 25  # Scores held at a time.
+
+
+def block_residues(subject_residues: int) -> float:
+    """Return how many residues of queries to match at a time against so many of subjects."""
+    return min(max(_BLOCK_CELLS / max(subject_residues, 1), _FEWEST_RESIDUES), MOST_RESIDUES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +111,7 @@ class Matcher:
     def _copies(self, queries: Sequences, digests: Array) -> tuple[Array, Array, Array]:
         """Return the query, subject and score of the identical pairs."""
         xp, known = self._backend.xp, self._subjects.digests[self._by_digest]
-        bounds = xp.stack([xp.searchsorted(known, digests, side) for side in ("left", "right")], 1)
-        query, at = expand(bounds.ravel(), 2 * xp.arange(len(queries)))
+        query, at = expand_ranges(*(xp.searchsorted(known, digests, s) for s in ("left", "right")))
         totals = offsets(xp.asarray(BLOSUM62.diagonal().clip(0)).take(queries.codes))
         score = totals[queries.starts[query + 1]] - totals[queries.starts[query]]
         return query.astype(np.int64), self._by_digest[at], score.astype(np.int32)

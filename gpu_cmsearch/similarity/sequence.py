@@ -19,11 +19,10 @@ from gpu_cmsearch.similarity.backgrounds import COLUMNS, METHOD, Backgrounds
 from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits
 from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
 from gpu_cmsearch.similarity.masking import mask
-from gpu_cmsearch.similarity.matching import BLOCK_CELLS, Matcher, Subjects
+from gpu_cmsearch.similarity.matching import MOST_RESIDUES, Matcher, Subjects, block_residues
 from gpu_cmsearch.threads import Mapper, split
 
 _SHARD_RESIDUES = 4_000_000
-_MOST_RESIDUES = 500_000  # Of the sequences that are masked, and given backgrounds, at a time.
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
 
 
@@ -68,7 +67,7 @@ class Comparer:
         if new := [text for text in dict.fromkeys(texts) if text not in self._fitted]:
             lengths = np.fromiter(map(len, new), np.int64)
             cells = lengths.sum() * len(decoys(FOR_A_SUBJECT).sequences.codes)
-            groups, backend = self._groups(lengths, _MOST_RESIDUES), self._device(cells)
+            groups, backend = self._groups(lengths, MOST_RESIDUES), self._device(cells)
             results = self._runner.run(
                 "Fitting backgrounds",
                 _fit,
@@ -101,9 +100,8 @@ class Comparer:
 
     def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
         lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
-        most = min(BLOCK_CELLS / min(max(residues, 1), _SHARD_RESIDUES), _MOST_RESIDUES)
         shards = split(subjects.sequences.lengths, _SHARD_RESIDUES)
-        groups = self._groups(lengths, most)
+        groups = self._groups(lengths, block_residues(min(residues, _SHARD_RESIDUES)))
         blocks = [(group, number) for number in range(len(shards)) for group in groups]
         backend = self._device(float(lengths.sum()) * residues)
 

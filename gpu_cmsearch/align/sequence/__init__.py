@@ -16,7 +16,7 @@ import numpy as np
 
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.sequences import Sequences
-from gpu_cmsearch.runtime.arrays import Array, expand, namespace, offsets, primitives
+from gpu_cmsearch.runtime.arrays import Array, expand, expand_ranges, namespace, offsets, primitives
 
 SATURATED = 255
 """What `scan` gives for any score from this one up."""
@@ -81,8 +81,7 @@ def align_pairs(
         pair, begin, end, found = pair[kept], begin[kept], end[kept], found[kept]
         shift = (begin - queries.starts[query[pair]]).astype(np.int32)
         if paths:  # Of each job's whole subject, take the aligned range.
-            bounds = xp.stack([starts[kept] + found[:, 3] - 1, starts[kept] + found[:, 4]], axis=1)
-            owner, at = expand(bounds.ravel(), 2 * xp.arange(len(kept)))
+            owner, at = expand_ranges(starts[kept] + found[:, 3] - 1, starts[kept] + found[:, 4])
             partners = xp.where(partners[at] > 0, partners[at] + shift[owner], 0)
         left, right = begin + found[:, 1] - 1, begin + found[:, 2]
         found[:, 1:3] += shift[:, None]

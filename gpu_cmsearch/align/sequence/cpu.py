@@ -30,9 +30,10 @@ def scan(queries: Sequences, tables: Tables) -> NDArray[np.uint8]:
 
     def work(task: tuple[slice, slice]) -> None:
         blocks, rows = task
-        block = new_panel(widths[blocks].max() * letters + 1, np.int8)
+        block = new_panel(widths[blocks].max() * letters, np.int8)
         edges = new_panel(2 * heights[rows].max(), np.int8)
-        starts, gaps = queries.starts[rows.start : rows.stop + 1], _gaps(tables)
+        starts = queries.starts[rows.start : rows.stop + 1]
+        gaps = tables.gap_open, tables.gap_extend
         for first, width in zip(firsts[blocks].tolist(), widths[blocks].tolist(), strict=True):
             subjects = tables.rows, tables.positions, tables.starts[first : first + lanes + 1]
             scan_block(
@@ -62,13 +63,9 @@ def align(codes: NDArray, tables: Tables, jobs: NDArray, found: NDArray, partner
         table = new_panel(letters * vectors[part].max(), np.int32)
         saved = new_panel(kept[part].max() + 1, np.int32)
         low = np.empty(((strip[part] + 1) * vectors[part]).max() * lanes, np.int8)
-        subjects = tables.rows, tables.positions, *_gaps(tables)
+        subjects = tables.rows, tables.positions, tables.gap_open, tables.gap_extend
         align_jobs(codes, *subjects, jobs, order[part], table, saved, low, found, partners)
 
     budget = min(_ALIGN_CELLS, max(costs.sum() / thread_count(), _ALIGN_CELLS / 64))
     for _ in thread_map(work, split(costs, budget)):
         pass
-
-
-def _gaps(tables: Tables) -> tuple[int, int]:
-    return int(tables.gap_open), int(tables.gap_extend)

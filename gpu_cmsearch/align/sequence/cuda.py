@@ -12,7 +12,7 @@ from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import offsets
 
 _GROUP, _GROUPS = 8, 16  # As in the kernel.
-_COLUMNS = range(4, 33, 4)  # That a thread holds. More would spill its registers.
+_COLUMNS = range(4, 33, 4)  # That a thread holds, in two registers each.
 _JOBS = 4  # In a block: one for each warp.
 _RUN = 8  # As in the kernel.
 

@@ -21,8 +21,8 @@ from gpu_cmsearch.runtime.lanes import (
 )
 
 PASS = 8
-"""Subject positions held in registers during one pass over the query. Two run at half the speed,
-waiting on each other."""
+"""Subject positions held in registers during one pass over the query. With fewer than four, the
+cells wait on each other."""
 
 _ZERO = -128
 

@@ -11,6 +11,7 @@ from gpu_cmsearch.backends.base import Top
 from gpu_cmsearch.backends.cpu import steps
 from gpu_cmsearch.backends.cpu.results import select_top, write_rows
 from gpu_cmsearch.backends.program import Product, Program, Substitution, Term
+from gpu_cmsearch.runtime.arrays import expand
 from gpu_cmsearch.runtime.lanes import lane_count, new_panel
 from gpu_cmsearch.threads import thread_map
 
@@ -44,7 +45,7 @@ class CpuRunner:
             columns, values = select_top(panel, live, self._result_rows, k, floor)
             top.columns[rows], top.values[rows] = columns[: len(rows)], values[: len(rows)]
             if pinned is not None:
-                entries, lanes = _entries(pinned, rows)
+                lanes, entries = expand(pinned.indptr, rows)
                 top.pinned[entries] = panel[self._result_rows[pinned.indices[entries]], lanes]
 
         self._solve(starts, read)
@@ -62,7 +63,7 @@ class CpuRunner:
                 live = np.zeros(len(work), bool)
             for panel in (0, *self._program.cleared):
                 steps.clear(work[self._span(panel)], live[self._span(panel)])
-            entries, lanes = _entries(starts, rows)
+            lanes, entries = expand(starts.indptr, rows)
             work[nodes[entries], lanes] = starts.data[entries]
             live[nodes[entries]] = True
             for step in self._steps:
@@ -111,10 +112,3 @@ class CpuRunner:
             max(self._program.negligible, self._subnormal),
         )
         return lambda work, live: steps.product(work, live, *arguments)
-
-
-def _entries(matrix: csr_array, rows: Rows) -> tuple[NDArray, NDArray]:
-    """Return where some rows' entries are stored, and the place in `rows` of each entry's row."""
-    first, counts = matrix.indptr[rows], matrix.indptr[rows + 1] - matrix.indptr[rows]
-    places = np.repeat(np.arange(len(rows)), counts)
-    return np.arange(len(places)) + (first - np.cumsum(counts) + counts)[places], places
