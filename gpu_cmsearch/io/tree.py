@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.chains import Chain
@@ -62,7 +63,7 @@ def read(group: h5py.Group, name: str, kind: Any) -> Any:
         return tuple(read(stored, str(i), get_args(kind)[0]) for i in range(len(stored)))
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return kind(**{part: read(stored, part, hint) for part, hint in _fields(kind).items()})
-    if np.ndarray in (kind, get_origin(kind)):
+    if np.ndarray in (kind, get_origin(kind)) or get_origin(kind) is NDArray:
         return array(stored)
     return kind(json.loads(array(stored).tobytes()))
 

@@ -13,7 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace
+from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace, raise_to
 from gpu_cmsearch.runtime.sparse import from_entries, nearest
 
 _CONFIDENT = 0.2  # The least weight of a hit that can show a cut.
@@ -86,7 +86,7 @@ class Domains:
             other_low, other_high = self._stretch(query, ranges[:, :2])
             low, high = xp.maximum(low, other_low), xp.minimum(high, other_high)
         most = xp.zeros(len(pairs))
-        xp.maximum.at(most, rows, high - low)
+        raise_to(most, rows, high - low)
         keep = xp.flatnonzero(high - low >= most[rows] / 2)
         return rows[keep], query[keep], target[keep]
 

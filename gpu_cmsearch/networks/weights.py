@@ -10,7 +10,7 @@ from gpu_cmsearch.choices import Preset
 from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.runtime.arrays import namespace
+from gpu_cmsearch.runtime.arrays import namespace, raise_to
 
 Weights = NDArray[np.float64]
 
@@ -138,5 +138,5 @@ def _paper(pairs: Pairs, database_size: int) -> Weights:
 def _row_maxima(pairs: Pairs) -> Weights:
     xp = namespace(pairs.value)
     best = xp.zeros(int(pairs.query.max()) + 1 if len(pairs) else 0)
-    xp.maximum.at(best, pairs.query, pairs.value)
+    raise_to(best, pairs.query, pairs.value)
     return best

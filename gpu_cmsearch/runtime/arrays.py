@@ -78,6 +78,16 @@ def _mapped(value: Any, move: Callable[[Array], Array]) -> Any:
     return move(value) if getattr(value, "ndim", 0) else value
 
 
+def raise_to(target: Array, places: Array, values: Array) -> None:
+    """Raise `target[places]`, floats from 0 up, to `values`. A place may come many times.
+
+    They are compared by their bits, because CuPy's own maximum rounds float64 to float32.
+    """
+    xp, bits = namespace(target), f"u{target.itemsize}"
+    values = xp.where(values > 0, values, 0).astype(target.dtype, copy=False)
+    xp.maximum.at(target.view(bits), places, values.view(bits))
+
+
 def offsets(counts: Array) -> Array:
     """Return where each of some consecutive runs starts, and where the last one ends."""
     xp = namespace(counts)

@@ -196,7 +196,8 @@ def _searchsorted(a, v, side="left"):
 
 
 def _maximum_at(a, indices, b):
-    assert a.dtype.name in ("int32", "uint32", "uint64", "float32", "float64"), "no such atomic"
+    assert a.dtype != np.float64, "CuPy's atomic maximum rounds float64 to float32"
+    assert a.dtype.name in ("int32", "uint32", "uint64", "float32"), "no such atomic"
     np.maximum.at(a, indices, b)
 
 

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from gpu_cmsearch.runtime.arrays import Array, Csr, csr, expand, namespace, primitives, run_of_each
+from gpu_cmsearch.runtime.arrays import (
+    Array,
+    Csr,
+    csr,
+    expand,
+    namespace,
+    primitives,
+    raise_to,
+    run_of_each,
+)
 
 
 def from_entries(rows: Array, columns: Array, weights: Array, shape: tuple[int, int]) -> Csr:
@@ -18,7 +27,7 @@ def from_entries(rows: Array, columns: Array, weights: Array, shape: tuple[int, 
         first = order[new]
         rows, columns, largest = rows[first], columns[first], weights[first]
         repeats = xp.flatnonzero(~new)  # The nth of these is in the group n + 1 before its place.
-        xp.maximum.at(largest, repeats - xp.arange(1, len(repeats) + 1), weights[order[repeats]])
+        raise_to(largest, repeats - xp.arange(1, len(repeats) + 1), weights[order[repeats]])
         weights = largest
     starts = xp.searchsorted(rows, xp.arange(shape[0] + 1, dtype=rows.dtype)).astype(np.int32)
     return csr(weights, columns.astype(np.int32, copy=False), starts, shape)
