@@ -55,11 +55,11 @@ struct Row {
     }
 };
 
-// Only a fitted row's mu and lambda are read by the launcher.
 __device__ void report(double* fit, Status status, double mu = 0, double lam = 0) {
     if (threadIdx.x != 0) return;
-    fit[0] = mu;
-    fit[1] = lam;
+    const double nan = __longlong_as_double(0x7ff8000000000000LL);
+    fit[0] = status == OK ? mu : nan;
+    fit[1] = status == OK ? lam : nan;
     fit[2] = status;
 }
 

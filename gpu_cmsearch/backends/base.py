@@ -65,6 +65,8 @@ class Backend(Protocol):
     """Whether programs may hold `Substitution` steps."""
     block_cells: int
     """How many candidates a search ranks at a time."""
+    block_scale: int
+    """How many of a CPU's blocks of queries make one here."""
 
     @property
     def xp(self) -> ModuleType:

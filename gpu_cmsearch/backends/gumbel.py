@@ -11,7 +11,6 @@ where E and Var weight each y by exp(-y/β). h rises and has one root, in (0, 1]
 method finds from the moment estimate, bisecting whenever a step leaves the bracket.
 """
 
-from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
@@ -68,11 +67,8 @@ class GumbelKernels(Protocol):
     def is_resident(self, array: Any) -> bool:
         """Whether `array` is already in an accelerator's memory, so that it needs no chunks."""
 
-    def loaded(self, samples: Samples) -> AbstractContextManager[Samples]:
-        """Put host samples on the device, for work whose results are fetched inside the context.
-
-        Several threads may do this at once, and their copies and fits then overlap.
-        """
+    def loaded(self, samples: Samples) -> Samples:
+        """Put host samples on the device."""
 
     def fit(self, samples: Samples, min_scores: int) -> Any:
         """Return (rows, 3) μ, λ and the `Status`; μ and λ are NaN unless it is OK.

@@ -233,9 +233,11 @@ class Database(Prepared):
                 subjects = self._subjects(Comparer(backend, None, progress, cluster))
                 embedder = self._embedder(None, here, progress)
                 residues = len(subjects.sequences.codes)
-                blocks = spool.blocks(*block_sizes(residues))
-                batches = map(embedder.embedded, map(Queries.of, blocks))
                 count, cells = spool.count, spool.residues * residues
+                seconds = self._seconds(options, count, cells)
+                scale = 1 if cluster else get_backend(backend, seconds).block_scale
+                blocks = spool.blocks(*block_sizes(residues, scale))
+                batches = map(embedder.embedded, map(Queries.of, blocks))
             first = next(batches, Queries.of({}))
             batches = chain([first], batches)
 

@@ -41,7 +41,8 @@ class Domains:
     @cached_property
     def of_protein(self) -> Csr:
         """(proteins, nodes): each protein's nodes in order, as ones."""
-        xp, shape = namespace(self.owners), (int((self.firsts == 1).sum()), len(self))
+        xp = namespace(self.owners)
+        shape = len(xp.flatnonzero(self.firsts == 1)), len(self)
         return from_entries(self.owners, xp.arange(len(self)), xp.ones(len(self)), shape)
 
     @property

@@ -11,9 +11,9 @@ from gpu_cmsearch.sources import Queries
 _MOST_QUERIES = 2048
 
 
-def block_sizes(database_residues: int) -> tuple[int, float]:
+def block_sizes(database_residues: int, scale: int = 1) -> tuple[int, float]:
     """Return the most queries, and the most residues, to compare at a time."""
-    return _MOST_QUERIES, block_residues(database_residues)
+    return scale * _MOST_QUERIES, scale * block_residues(database_residues)
 
 
 class SequenceEntry:

@@ -107,7 +107,8 @@ class Backgrounds:
         by_length = _LENGTH_LEAN * (location - against.location)
 
         cells = run_of_each(sequences.starts).astype(np.int64) * (UNKNOWN + 1) + sequences.codes
-        counts = xp.bincount(cells, minlength=rows * (UNKNOWN + 1)).reshape(rows, UNKNOWN + 1)
+        counts = xp.zeros((rows, UNKNOWN + 1), np.int32)
+        xp.add.at(counts.ravel(), cells, np.int32(1))  # CuPy's `bincount` compiles for seconds.
         known = counts[:, :UNKNOWN].sum(axis=1, keepdims=True)
         excess = (counts[:, :UNKNOWN] - known * xp.asarray(SHARES)) / (known + _PRIOR_RESIDUES)
         by_letter = excess * xp.asarray(np.sqrt(_LETTER_STRETCH * against.location))

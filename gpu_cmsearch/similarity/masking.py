@@ -11,6 +11,7 @@ import numpy as np
 
 from gpu_cmsearch.core.sequences import AMINO_ACIDS, UNKNOWN, Sequences
 from gpu_cmsearch.runtime.arrays import Array, namespace, run_of_each
+from gpu_cmsearch.runtime.windows import window_sums
 
 TAGS = {
     "pET-28, pET-15b": "MGSSHHHHHHSSGLVPRGSHMASMTGGQQMGRGSEF",
@@ -72,7 +73,8 @@ _HEPTAD_ROWS = (0, 3, 3, 1, 2, 3, 2)
 _HEPTADS, _COIL_SCORE = 4, 125
 _COIL_LETTERS = "AEKLQR"
 
-_SPACER = _REPEAT_WINDOWS[0][0] + _PLAIN_WINDOW  # Between sequences, so that no window sees two.
+# Between sequences and at the ends, so that no window sees two of them.
+_SPACER = _REPEAT_WINDOWS[0][0] + _PLAIN_WINDOW
 _NOTHING = UNKNOWN + 1
 
 
@@ -98,8 +100,8 @@ def _tags(line: Array) -> Array:
     starting[at] = known[xp.searchsorted(known[:-1], words[at])] == words[at]
     tagged = _covered(starting, _TAG_WORD)
     free = ~tagged & (line != _NOTHING)
-    roomy = _covered(_sums(free.astype(np.uint8), _TAG_JOIN + 1) > _TAG_JOIN, _TAG_JOIN + 1)
-    beside = _covered(_ahead(tagged, _TAG_JOIN), 2 * _TAG_JOIN + 1)
+    roomy = _covered(window_sums(free.view(np.uint8), 0, _TAG_JOIN + 1) > _TAG_JOIN, _TAG_JOIN + 1)
+    beside = window_sums(tagged, -_TAG_JOIN, 2 * _TAG_JOIN + 1)
     return tagged | (beside & ~roomy)
 
 
@@ -112,7 +114,7 @@ def _tag_words() -> Array:
 def _words(line: Array) -> Array:
     """Return the word that starts at each place, at five bits a residue."""
     codes = line.astype(np.int32)
-    return sum(_ahead(codes, k) * 32**k for k in range(_TAG_WORD))
+    return sum(window_sums(codes, k) * 32**k for k in range(_TAG_WORD))
 
 
 def _repeats(line: Array) -> Array:
@@ -121,40 +123,26 @@ def _repeats(line: Array) -> Array:
     pairs, copies = xp.zeros(len(line), np.uint8), xp.zeros(len(line), np.uint8)
     periodic = xp.zeros(len(line), bool)
     for period in range(1, _PLAIN_WINDOW):
-        same = known & (line == _ahead(line, period))
-        counted = same.astype(np.uint8)
-        pairs += _sums(counted, _PLAIN_WINDOW - period)
-        copies += counted + _ahead(counted, -period)
+        same = known & (line == window_sums(line, period))
+        counted = same.view(np.uint8)
+        pairs += window_sums(counted, 0, _PLAIN_WINDOW - period)
+        copies += counted + window_sums(counted, -period)
         for window, least in _REPEAT_WINDOWS:
-            same &= _covered(_sums(counted, window) >= least, window)
-        periodic |= same | _ahead(same, -period)
+            same = same & _covered(window_sums(counted, 0, window) >= least, window)
+        periodic |= same | window_sums(same, -period)
     return periodic | (_covered(pairs >= _PLAIN_PAIRS, _PLAIN_WINDOW) & (copies >= _PLAIN_COPIES))
 
 
 def _coiled_coils(line: Array) -> Array:
     xp = namespace(line)
-    table = np.array([_HEPTAD[letter] for letter in f"{AMINO_ACIDS}XP"], np.int16)  # Spacers as P.
+    table = np.array([_HEPTAD[letter] for letter in f"{AMINO_ACIDS}XP"], np.int32)  # Spacers as P.
     odds = [xp.asarray(row).take(line) for row in table.T.copy()]
-    heptad = sum(_ahead(odds[row], place) for place, row in enumerate(_HEPTAD_ROWS))
-    window = sum(_ahead(heptad, 7 * k) for k in range(_HEPTADS))
+    heptad = sum(window_sums(odds[row], place) for place, row in enumerate(_HEPTAD_ROWS))
+    window = sum(window_sums(heptad, 7 * k) for k in range(_HEPTADS))
     typical = np.array([letter in _COIL_LETTERS for letter in AMINO_ACIDS] + [False] * 2)
     return _covered(window >= _COIL_SCORE, 7 * _HEPTADS) & xp.asarray(typical).take(line)
 
 
-def _ahead(values: Array, by: int) -> Array:
-    """Return `values[i + by]` at each i. What wraps round falls in a spacer."""
-    return namespace(values).roll(values, -by)
-
-
-def _sums(values: Array, width: int) -> Array:
-    """Return the sum of the `width` values from each place on; for flags, whether any is set."""
-    if width == 1:
-        return values
-    half = _sums(values, width // 2)
-    total = half + _ahead(half, width // 2)
-    return total + _ahead(values, width - 1) if width % 2 else total
-
-
 def _covered(starts: Array, width: int) -> Array:
     """Mark the windows of this width that begin at the marked places."""
-    return _ahead(_sums(starts, width), 1 - width)
+    return window_sums(starts, 1 - width, width)

@@ -9,7 +9,6 @@ the likelihood is largest where 1/λ = m + Z'(λ)/Z(λ) and μ = -log(Z(λ)/N) /
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -23,7 +22,6 @@ from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import namespace, to_host
-from gpu_cmsearch.threads import thread_map
 
 MIN_SCORES = 3
 _LARGEST_CHUNK_BYTES = 32 << 20
@@ -94,7 +92,7 @@ def fit_gumbel(
 ) -> GumbelFit:
     """Fit a Gumbel law to each row of `scores`, to a relative error of about 1e-6.
 
-    Rows are read in chunks while earlier ones are fitted, so the matrix need not fit in memory.
+    Rows are read in chunks, so the matrix need not fit in memory.
 
     Args:
         scores: (rows, columns) real numbers: an array, an HDF5 dataset or, with the `cupy` back
@@ -149,13 +147,12 @@ def fit_gumbel(
     def fit(span: slice) -> NDArray:
         used, weighted = (a if a is None or len(a.shape) == 1 else a[span] for a in (mask, weights))
         samples = make_samples(scores[span], used, weighted, thresholds[span], counts[span], xp)
-        with nullcontext(samples) if resident else kernels.loaded(samples) as there:
-            return to_host(kernels.fit(cut_tails(there, shares[span]), min_scores))
+        there = samples if resident else kernels.loaded(samples)
+        return to_host(kernels.fit(cut_tails(there, shares[span]), min_scores))
 
     fits = np.empty((rows, 3))
     spans = [slice(0, rows)] if resident else row_spans(scores, kernels.chunk_bytes)
-    # A resident array stays on the caller's thread, whose stream may still be writing it.
-    for span, result in zip(spans, (map if resident else thread_map)(fit, spans), strict=True):
+    for span, result in zip(spans, device.map(fit, spans), strict=True):
         fits[span] = result
         progress("Fitting backgrounds", span.stop, rows)
     return GumbelFit.from_columns(fits)

@@ -251,5 +251,6 @@ cupy = _module(
 )
 cupy.lexsort = _on_device(_lexsort)
 cupy.searchsorted = _on_device(_searchsorted)
+cupy.add.at = _on_device(np.add.at)
 cupy.maximum.at = _on_device(_maximum_at)
 cupyx = _module(real_cupyx, empty_pinned=empty_pinned, errstate=errstate)

@@ -21,6 +21,7 @@ class CpuBackend:
     name = "numpy"
     substitutes = True
     block_cells = 1 << 19
+    block_scale = 1
 
     @property
     def xp(self) -> ModuleType:

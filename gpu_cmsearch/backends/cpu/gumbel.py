@@ -4,7 +4,6 @@ In these kernels an empty array of weights stands for all ones, and an empty mas
 """
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -253,8 +252,8 @@ class NumbaGumbel:
     def is_resident(self, array: Any) -> bool:
         return False
 
-    def loaded(self, samples: Samples) -> AbstractContextManager[Samples]:
-        return nullcontext(samples)
+    def loaded(self, samples: Samples) -> Samples:
+        return samples
 
     def fit(self, samples: Samples, min_scores: int) -> NDArray[np.float64]:
         return fit_and_tabulate(samples, min_scores, np.empty(0))[0][:, :3]

@@ -26,6 +26,7 @@ class CudaBackend:
     name = "cupy"
     substitutes = False
     block_cells = 1 << 21
+    block_scale = 4  # A block costs the host about 40 ms of launches, whatever its size.
 
     def __init__(self) -> None:
         _check_versions()

@@ -1,11 +1,9 @@
-"""What the current device has, and copies to it."""
+"""What the current device has."""
 
 from dataclasses import dataclass
 from functools import cache
 
 import cupy
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,3 @@ def free_bytes() -> int:
 def scratch_bytes() -> int:
     """Return what one launch may take as working memory. More would not keep more threads busy."""
     return min(free_bytes() // 4, 1 << 30)
-
-
-def upload(values: ArrayLike, dtype: DTypeLike) -> cupy.ndarray:
-    """Return a contiguous device copy of host values."""
-    return cupy.asarray(np.ascontiguousarray(values, dtype))

@@ -18,6 +18,7 @@ _PACKAGE = Path(__file__).parents[2]
 FOLDER = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
+_C_TYPES |= {"bool": "bool", "uint8": "unsigned char"}
 
 
 def read_source(file: str) -> str:

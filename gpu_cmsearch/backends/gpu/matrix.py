@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.gpu.device import upload
+from gpu_cmsearch.backends.gpu.copies import upload
 
 SLOTS = 32  # In a block, as in kernels/propagate.cu.
 SLOT_ENTRIES = 32  # A step lasts as long as its longest slot, so longer rows are split.

@@ -7,7 +7,8 @@ import cupy
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.gpu.device import properties, upload
+from gpu_cmsearch.backends.gpu.copies import upload
+from gpu_cmsearch.backends.gpu.device import properties
 from gpu_cmsearch.backends.gpu.kernel import Kernel
 from gpu_cmsearch.backends.gpu.matrix import SLOTS, DeviceMatrix, upload_list
 from gpu_cmsearch.backends.program import Product, Program

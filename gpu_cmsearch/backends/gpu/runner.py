@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.backends.base import Top
+from gpu_cmsearch.backends.gpu.copies import download
 from gpu_cmsearch.backends.gpu.device import free_bytes
 from gpu_cmsearch.backends.gpu.panels import PACK_BYTES, DeviceProgram, Panels, whole_packs
 from gpu_cmsearch.backends.gpu.selection import pick_entries, select_top
@@ -43,7 +44,7 @@ class CudaRunner:
 
     def dense(self, starts: csr_array) -> NDArray[np.floating]:
         out = np.empty((starts.shape[0], self._m), self._dtype)
-        self._run(starts, 0, lambda rows, scores: scores.get(out=out[rows]))
+        self._run(starts, 0, lambda rows, scores: download(scores, out[rows]))
         return out
 
     def top(self, starts: Csr, k: int, floor: float, pinned: Csr | None = None) -> Top:
