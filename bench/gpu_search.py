@@ -80,7 +80,7 @@ def count_host(db, fasta, out, queries):
     with emulating() as gpu, ExitStack() as patches:
         from gpu_cmsearch.align.sequence import cuda
 
-        gpu.budget, gpu.cache_bytes, gpu.processors = 80 << 30, 50 << 20, 132  # An H100's.
+        gpu.budget = 80 << 30  # An H100's.
         launch_scan, launch_align, emulate = cuda.scan, cuda.align, HostKernel.run
 
         def replayed(twin, arguments):

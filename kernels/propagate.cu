@@ -42,25 +42,29 @@ __device__ inline Vector<T, 4> four(const T* values, int first) {
     return *reinterpret_cast<const Vector<T, 4>*>(values + first);
 }
 
-// sum += weight * that row of `source`, for entries [begin, end) of a list, in order.
-template <typename T>
-__device__ inline void gather(Pack<T>& sum, const int* rows, const T* weights, int begin, int end,
-                              const Pack<T>* source, int pitch) {
+// sum += weight * that row of `source`, for entries [begin, end) of a list, in order. A thread
+// takes a pack from each of LINES cache lines, which share the cost of reading the list. `next` is
+// the four that holds entry `begin`, loaded early.
+template <typename T, int LINES>
+__device__ inline void gather(Pack<T> (&sum)[LINES], const int* rows, const T* weights, int begin,
+                              int end, Vector<int, 4> next, const Pack<T>* source, int pitch) {
     if (begin == end) return;
-    Vector<int, 4> next = four(rows, begin & ~3);
 #pragma unroll 1
     for (int first = begin & ~3; first < end; first += 4) {
         const Pack<T>* from[4];
-        Pack<T> x[4] = {};
+        Pack<T> x[4][LINES] = {};
 #pragma unroll
         for (int i = 0; i < 4; ++i) from[i] = below(source, next.at[i], pitch);
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-            if (unsigned(first + i - begin) < unsigned(end - begin)) x[i] = *from[i];
+            if (unsigned(first + i - begin) < unsigned(end - begin))
+                for (int line = 0; line < LINES; ++line) x[i][line] = from[i][line * MAX_LANES];
         const Vector<T, 4> weight = four(weights, first);
         next = four(rows, first + 4);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) accumulate(sum, weight.at[i], x[i]);
+        for (int i = 0; i < 4; ++i)
+            for (int line = 0; line < LINES; ++line)
+                accumulate(sum[line], weight.at[i], x[i][line]);
     }
 }
 
@@ -88,40 +92,46 @@ __device__ inline void spread(const Pack<T>& value, const int* rows, const T* we
 // panel += weight * out for terms [spreads, end). `out` and `term_rows` are the rows of `panels`
 // at which panels start, and `pitch` is a row's size in bytes.
 //
-// A block is (lanes, SLOTS), and the grid (slots / SLOTS, width in packs / lanes). A slot is
+// A block is (lanes, SLOTS), and the grid (slots / SLOTS, packs / lanes / LINES), so the device
+// sweeps one narrow strip of the panels at a time, which stays in its cache. A slot is
 // (row, begin, end, parts). A long row takes `parts` neighbouring slots of one block, of which the
 // first adds up the others; theirs, like unused slots, have parts = 0. Such rows fill the first
 // `split_blocks` blocks.
-template <typename T>
-__global__ void __launch_bounds__(SLOTS * MAX_LANES, 4)
+template <typename T, int LINES>
+__global__ void __launch_bounds__(SLOTS * MAX_LANES, sizeof(T) == 4 ? 4 : 3)
     step(const int* __restrict__ slots, int split_blocks, const int* __restrict__ columns,
          const T* __restrict__ weights, T scale, const T* __restrict__ source, T* panels, int pitch,
          int out, const int* __restrict__ term_rows, const T* __restrict__ term_weights, int adds,
          int spreads, int end) {
-    __shared__ Pack<T> partial[SLOTS][MAX_LANES];
+    __shared__ Pack<T> partial[LINES][SLOTS][MAX_LANES];
     const int4 slot = reinterpret_cast<const int4*>(slots)[blockIdx.x * SLOTS + threadIdx.y];
+    const Vector<int, 4> terms = four(term_rows, adds & ~3);
     const int row = slot.x, parts = slot.w;
-    const int lane = blockIdx.y * blockDim.x + threadIdx.x;
+    const int lane = blockIdx.y * blockDim.x * LINES + threadIdx.x;
 
-    Pack<T> product = {};
-    gather(product, columns, weights, slot.y, slot.z, (const Pack<T>*)source + lane, pitch);
+    Pack<T> product[LINES] = {}, sum[LINES] = {};
+    gather(product, columns, weights, slot.y, slot.z, four(columns, slot.y & ~3),
+           (const Pack<T>*)source + lane, pitch);
     if (blockIdx.x < split_blocks) {
-        partial[threadIdx.y][threadIdx.x] = product;
+        for (int line = 0; line < LINES; ++line)
+            partial[line][threadIdx.y][threadIdx.x] = product[line];
         __syncthreads();
 #pragma unroll 1
         for (int part = 1; part < parts; ++part)
-            accumulate(product, T(1), partial[threadIdx.y + part][threadIdx.x]);
+            for (int line = 0; line < LINES; ++line)
+                accumulate(product[line], T(1), partial[line][threadIdx.y + part][threadIdx.x]);
     }
     if (parts == 0) return;
 
     Pack<T>* here = below((Pack<T>*)panels + lane, row, pitch);
-    Pack<T> sum = {};
-    accumulate(sum, scale, product);
-    gather(sum, term_rows, term_weights, adds, spreads, here, pitch);
-    *below(here, out, pitch) = sum;
+    for (int line = 0; line < LINES; ++line) accumulate(sum[line], scale, product[line]);
+    gather(sum, term_rows, term_weights, adds, spreads, terms, here, pitch);
+    for (int line = 0; line < LINES; ++line) below(here, out, pitch)[line * MAX_LANES] = sum[line];
     // A query reaches few of the nodes of a sparse graph, so this test saves much of the traffic.
-    if (spreads < end && !is_zero(sum))
-        spread(sum, term_rows, term_weights, spreads, end, here, pitch);
+#pragma unroll
+    for (int line = 0; line < LINES; ++line)
+        if (spreads < end && !is_zero(sum[line]))
+            spread(sum[line], term_rows, term_weights, spreads, end, here + line * MAX_LANES, pitch);
 }
 
 // One block per query. Writes a CSR row of start values down that query's column of `panel`.

@@ -11,6 +11,20 @@ constexpr int NEVER = -128;  // The score outside a subject or a query.
 constexpr unsigned ALL = 0xffffffffu;
 
 #ifdef __CUDA_ARCH__  // cuda_fp16.h may not be installed. These take sm_80.
+__device__ inline unsigned half_pack(float low, float high) {
+    unsigned out;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(out) : "f"(high), "f"(low));
+    return out;
+}
+__device__ inline float half_value(unsigned short bits) {
+    float out;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(out) : "h"(bits));
+    return out;
+}
+__device__ inline unsigned half_add(unsigned a, unsigned b) {
+    asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
 __device__ inline unsigned half_add_relu(unsigned a, unsigned b) {
     asm("fma.rn.relu.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(0x3c003c00u), "r"(b));
     return a;
@@ -21,28 +35,39 @@ __device__ inline unsigned half_max(unsigned a, unsigned b) {
 }
 #endif
 
-// The bits of the 2,048 smallest halves count up in equal steps, so a score from 0 up is a half and
-// a 16-bit integer at once. Sums are taken as halves, which leaves the integer units, the
-// bottleneck, to the maxima. Larger scores round, but a best score never falls below SATURATED.
-__device__ inline unsigned as_halves(int low, int high) {
-    return unsigned(low < 0 ? 0x8000 - low : low) | unsigned(high < 0 ? 0x8000 - high : high) << 16;
-}
-
-// Maxima of two scores in a word, by the DPX instructions of sm_90 or else as halves.
-template <bool DPX>
+// Two scores in a word: as halves, or as 16-bit integers for the DPX instructions of sm_90. Both
+// are exact far past SATURATED, and a best score never falls, so overflow does no harm.
+template <bool HALF>
 struct Two {
+    __device__ static unsigned pack(int low, int high) {
+        if constexpr (HALF) return half_pack(low, high);
+        else return (unsigned(low) & 0xffffu) | unsigned(high) << 16;
+    }
+    __device__ static int saturated(unsigned short bits) {
+        if constexpr (HALF) return int(fminf(half_value(bits), SATURATED));
+        else return min(int(bits), SATURATED);
+    }
+    __device__ static unsigned add(unsigned a, unsigned b) {
+        if constexpr (HALF) return half_add(a, b);
+        else return __vadd2(a, b);
+    }
+    __device__ static unsigned most(unsigned a, unsigned b) {
+        if constexpr (HALF) return half_max(a, b);
+        else return __vmaxs2(a, b);
+    }
     __device__ static unsigned most(unsigned a, unsigned b, unsigned c) {
-        if constexpr (DPX) return __vimax3_s16x2(a, b, c);
-        else return half_max(half_max(a, b), c);
+        if constexpr (HALF) return half_max(half_max(a, b), c);
+        else return __vimax3_s16x2(a, b, c);
     }
-    // A cost, in the form that `extended` takes.
-    __device__ static unsigned cost(int value) {
-        return DPX ? (-value & 0xffffu) * 0x10001u : as_halves(-value, -value);
+    // max(a + b, c)
+    __device__ static unsigned add_most(unsigned a, unsigned b, unsigned c) {
+        if constexpr (HALF) return half_max(half_add(a, b), c);
+        else return __viaddmax_s16x2(a, b, c);
     }
-    // max(gap - cost, opened)
-    __device__ static unsigned extended(unsigned gap, unsigned cost, unsigned opened) {
-        if constexpr (DPX) return __viaddmax_s16x2(gap, cost, opened);
-        else return half_max(half_add_relu(gap, cost), opened);
+    // max(a + b, c, 0)
+    __device__ static unsigned add_most_or_zero(unsigned a, unsigned b, unsigned c) {
+        if constexpr (HALF) return half_max(half_add_relu(a, b), c);
+        else return __viaddmax_s16x2_relu(a, b, c);
     }
 };
 
@@ -56,9 +81,9 @@ struct __align__(8) Edge {
 };
 
 // Queries are taken in `query_order`, longest first, and `sorted_starts` are their offsets in that
-// order. `subjects` lists those of this launch. A block has `edge_rows` rows of `edges` if TILED,
-// and otherwise no subject is wider than a tile. Shared memory is (letters + 1) * TILE words.
-template <int COLUMNS, bool TILED, bool DPX>
+// order. `subjects` lists those of this launch. A block has `edge_rows` rows of `edges`, if any
+// subject is wider than a tile. Shared memory is (letters + 1) * GROUP * COLUMNS words.
+template <int COLUMNS, bool HALF>
 __global__ void __launch_bounds__(GROUP * GROUPS, 1)
     scan(const unsigned char* __restrict__ codes, const long long* __restrict__ query_starts,
          const long long* __restrict__ query_order, const long long* __restrict__ sorted_starts,
@@ -66,12 +91,12 @@ __global__ void __launch_bounds__(GROUP * GROUPS, 1)
          const int* __restrict__ positions, const long long* __restrict__ starts,
          const long long* __restrict__ subjects, int count, int gap_open, int gap_extend,
          long long* edges, long long edge_rows, unsigned char* __restrict__ out, int out_width) {
-    using Op = Two<DPX>;
+    using Op = Two<HALF>;
     constexpr int TILE = GROUP * COLUMNS;
     extern __shared__ __align__(16) unsigned table[];  // [letter][four columns][thread][column]
     const int member = threadIdx.x % GROUP;
-    const unsigned open = as_halves(-gap_open - gap_extend, -gap_open - gap_extend);
-    const unsigned extend = Op::cost(gap_extend);
+    const unsigned open = Op::pack(-gap_open - gap_extend, -gap_open - gap_extend);
+    const unsigned extend = Op::pack(-gap_extend, -gap_extend);
     const int twos = (count + 1) / 2;
     const long long items = (long long)twos * ((queries + GROUPS - 1) / GROUPS);
 
@@ -89,7 +114,8 @@ __global__ void __launch_bounds__(GROUP * GROUPS, 1)
         const long long number = query_order[min(place, queries - 1)];
         const unsigned char* query = codes + query_starts[number];
         Edge* edge = reinterpret_cast<Edge*>(edges);
-        if (TILED) edge += blockIdx.x * edge_rows + sorted_starts[place] - sorted_starts[chunk];
+        if (width > TILE)
+            edge += blockIdx.x * edge_rows + sorted_starts[place] - sorted_starts[chunk];
 
         unsigned best = 0;
         for (int first = 0; first < width; first += TILE) {
@@ -100,16 +126,15 @@ __global__ void __launch_bounds__(GROUP * GROUPS, 1)
                 const signed char* row_a = rows + (long long)(j < width_a ? of_a[j] : 0) * letters;
                 const signed char* row_b = rows + (long long)(j < width_b ? of_b[j] : 0) * letters;
                 for (int letter = 0; letter < letters; ++letter)
-                    table[letter * TILE + word] = as_halves(j < width_a ? row_a[letter] : NEVER,
-                                                            j < width_b ? row_b[letter] : NEVER);
-                table[letters * TILE + word] = as_halves(NEVER, NEVER);
+                    table[letter * TILE + word] = Op::pack(j < width_a ? row_a[letter] : NEVER,
+                                                           j < width_b ? row_b[letter] : NEVER);
+                table[letters * TILE + word] = Op::pack(NEVER, NEVER);
             }
             __syncthreads();
 
             // The rows for which this thread reads an edge, and those for which it writes one.
-            const unsigned reads = TILED && member == 0 && first > 0 ? height : 0;
-            const unsigned writes =
-                TILED && member == GROUP - 1 && first + TILE < width ? height : 0;
+            const unsigned reads = member == 0 && first > 0 ? height : 0;
+            const unsigned writes = member == GROUP - 1 && first + TILE < width ? height : 0;
             unsigned above[COLUMNS] = {}, down[COLUMNS] = {}, corner = 0;
             // A row's letter and edge are fetched a step early.
             int letter = member == 0 && height > 0 ? query[0] : letters;
@@ -128,27 +153,28 @@ __global__ void __launch_bounds__(GROUP * GROUPS, 1)
 #pragma unroll
                 for (int four = 0; four < COLUMNS / 4; ++four) {
                     const Four score = scores[four * GROUP];
+                    unsigned cell[4];
 #pragma unroll
-                    for (int k = 0; k < 4; ++k) {
+                    for (int k = 0; k < 4; ++k) {  // As `_cell` in align/sequence/scanning.py.
                         const int c = 4 * four + k;
-                        const unsigned matched = half_add_relu(diagonal, score.at[k]);
+                        cell[k] = Op::add_most_or_zero(diagonal, score.at[k], down[c]);
+                        const unsigned opened = Op::add(cell[k], open);
                         diagonal = above[c];
-                        above[c] = Op::most(matched, down[c], across);
-                        const unsigned opened = half_add_relu(above[c], open);
-                        down[c] = Op::extended(down[c], extend, opened);
-                        across = Op::extended(across, extend, opened);
-                        if (k % 2) best = Op::most(best, above[c - k % 2], above[c]);
+                        above[c] = Op::most(cell[k], across);
+                        down[c] = Op::add_most(down[c], extend, opened);
+                        across = Op::add_most(across, extend, opened);
                     }
+                    best = Op::most(Op::most(best, cell[0], cell[1]), cell[2], cell[3]);
                 }
                 leaving = {above[COLUMNS - 1], across};
                 if (unsigned(i) < writes) edge[i] = leaving;
             }
         }
         for (int distance = GROUP / 2; distance > 0; distance /= 2)
-            best = Op::most(best, best, __shfl_xor_sync(ALL, best, distance));
+            best = Op::most(best, __shfl_xor_sync(ALL, best, distance));
         if (member == 0 && place < queries) {
-            out[number * out_width + a] = min(int(best & 0xffffu), SATURATED);
-            out[number * out_width + b] = min(int(best >> 16), SATURATED);
+            out[number * out_width + a] = Op::saturated(best & 0xffffu);
+            out[number * out_width + b] = Op::saturated(best >> 16);
         }
     }
 }

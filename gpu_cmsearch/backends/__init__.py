@@ -5,14 +5,17 @@ import math
 from functools import cache
 from typing import TYPE_CHECKING
 
+from gpu_cmsearch.backends import gpu
 from gpu_cmsearch.choices import BackendName, choose
 from gpu_cmsearch.errors import BackendError
-from gpu_cmsearch.runtime.costs import GPU_START_SECONDS, repays_gpu
+from gpu_cmsearch.runtime.costs import GPU_COMPILE_SECONDS, GPU_START_SECONDS, repays_gpu
 
 if TYPE_CHECKING:
     from gpu_cmsearch.backends.base import Backend
 
 logger = logging.getLogger(__name__)
+
+_COMPILES = f"compiles kernels for up to about {GPU_COMPILE_SECONDS:g} s"
 
 
 def get_backend(name: str = "auto", cpu_seconds: float = math.inf) -> "Backend":
@@ -25,16 +28,18 @@ def get_backend(name: str = "auto", cpu_seconds: float = math.inf) -> "Backend":
         BackendError: `cupy` was asked for and cannot run. The message says why.
     """
     wanted = choose(BackendName, name, "back end")
-    if wanted == "cupy" or (wanted == "auto" and repays_gpu(cpu_seconds)):
-        from gpu_cmsearch.backends import gpu
-
+    if wanted == "cupy" or (wanted == "auto" and _repays(cpu_seconds)):
         try:
-            return gpu.open_gpu()
+            backend = gpu.open_gpu()
         except BackendError as error:
             if wanted == "cupy":
                 raise
             if gpu.has_driver():
-                _warn_once(f"Using the CPU. {error}")
+                _say_once(logging.WARNING, f"Using the CPU. {error}")
+        else:
+            if not gpu.has_kernels():
+                _say_once(logging.INFO, f"A first run on the GPU {_COMPILES}.")
+            return backend
     from gpu_cmsearch.backends.cpu.backend import CpuBackend
 
     return CpuBackend()
@@ -50,6 +55,19 @@ def describe_backends() -> dict[str, str]:
     return {"cupy": gpu, "numpy": get_backend("numpy").describe(), "auto": auto}
 
 
+def _repays(cpu_seconds: float) -> bool:
+    if not repays_gpu(cpu_seconds):
+        return False
+    if cpu_seconds > GPU_COMPILE_SECONDS or not gpu.has_driver() or gpu.has_kernels():
+        return True
+    _say_once(
+        logging.INFO,
+        f"Using the CPU, since a first run on the GPU {_COMPILES}. Give --backend cupy once, and "
+        "later runs will take the GPU.",
+    )
+    return False
+
+
 @cache
-def _warn_once(message: str) -> None:
-    logger.warning("%s", message)
+def _say_once(level: int, message: str) -> None:
+    logger.log(level, "%s", message)

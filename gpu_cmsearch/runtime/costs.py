@@ -6,7 +6,10 @@ The rates are round figures for one AVX2 core.
 from gpu_cmsearch.threads import thread_count
 
 GPU_START_SECONDS = 2.0
-"""Importing CuPy, making a context and loading cached kernels. An estimate, not a measurement."""
+"""Importing CuPy, making a context and loading cached kernels. Measured beside an H100."""
+
+GPU_COMPILE_SECONDS = 30.0
+"""Compiling the kernels of a search, once on each computer. Measured there too."""
 
 
 def repays_gpu(cpu_seconds: float) -> bool:

@@ -38,15 +38,23 @@ def test_little_memory_gives_the_same_bits(emulated, job, room, reported):
     assert answers(runner, *batch) == expected
 
 
-@pytest.mark.parametrize("cache_bytes", [1 << 10, 1 << 18, 1 << 26])
-def test_the_cache_sets_the_width_but_not_the_result(emulated, job, cache_bytes):
-    from gpu_cmsearch.backends.gpu.device import _properties
-
+@pytest.mark.parametrize("rows", [1, 16, 64, 128])
+def test_the_batch_sets_the_width_but_not_the_result(cupy, job, rows, monkeypatch):
     program, *batch = job
     expected = answers(get_backend("cupy").load(program, FLOAT32), *batch)
-    emulated.cache_bytes = cache_bytes
-    _properties.cache_clear()
+    monkeypatch.setattr("gpu_cmsearch.backends.gpu.runner.MOST_ROWS", rows)
     assert answers(get_backend("cupy").load(program, FLOAT32), *batch) == expected
+
+
+def test_large_arrays_are_copied_whole_in_pieces(cupy, monkeypatch):
+    from gpu_cmsearch.backends.gpu import copies
+
+    monkeypatch.setattr(copies, "PIECE_BYTES", 96)
+    host = np.random.default_rng(0).random((37, 11))
+    there, back = copies.upload(host), np.zeros_like(host)
+    copies.download(there * 2, back)
+    assert (there.get() == host).all()
+    assert (back == 2 * host).all()
 
 
 def test_too_little_memory_names_the_way_out(emulated, job):

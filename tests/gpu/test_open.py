@@ -68,8 +68,17 @@ def test_auto_leaves_the_gpu_alone_for_a_small_job(emulated):
     assert get_backend("cupy", cpu_seconds=0.1).name == "cupy"
 
 
+def test_auto_counts_the_time_to_compile(emulated, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "cache"))
+    assert [get_backend("auto", seconds).name for seconds in (10, 60)] == ["numpy", "cupy"]
+    (tmp_path / "cache").mkdir()
+    for number in range(200):
+        (tmp_path / "cache" / f"{number}.cubin").touch()
+    assert get_backend("auto", 10).name == "cupy"
+
+
 def test_auto_says_once_why_it_cannot_use_a_gpu_that_is_there(emulated, monkeypatch, caplog):
-    backends._warn_once.cache_clear()
+    backends._say_once.cache_clear()
     emulated.budget = 0
     assert [get_backend("auto").name for _ in range(2)] == ["numpy"] * 2
     monkeypatch.setattr(gpu, "has_driver", lambda: False)

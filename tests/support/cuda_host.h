@@ -276,6 +276,13 @@ inline unsigned __vimax3_s16x2(unsigned a, unsigned b, unsigned c) {
 inline unsigned __viaddmax_s16x2(unsigned a, unsigned b, unsigned c) {
     return __vmaxs2(__vadd2(a, b), c);
 }
+inline unsigned __viaddmax_s16x2_relu(unsigned a, unsigned b, unsigned c) {
+    return __vmaxs2(__viaddmax_s16x2(a, b, c), 0);
+}
+inline unsigned half_pack(float low, float high) {
+    return host::bits<unsigned>(_Float16(low)) | host::bits<unsigned>(_Float16(high)) << 16;
+}
+inline float half_value(unsigned short bits) { return host::bits<_Float16>(bits); }
 inline unsigned half_add(unsigned a, unsigned b) {
     return host::each_half<_Float16>(host::plus, a, b);
 }

@@ -56,7 +56,7 @@ class ndarray:
 
     def fill(self, value):
         data = self._data
-        gpu.stream._submit(lambda: data.fill(value), [self])
+        gpu.stream._submit(lambda: data.fill(value))
 
     def get(self, stream=None, order="C", out=None, blocking=True):
         out = np.empty(self.shape, self.dtype, order) if out is None else out
@@ -74,7 +74,7 @@ class ndarray:
         assert (host.shape, host.dtype) == (self.shape, self.dtype), "shape or dtype differs"
         assert host.flags.forc, "the host array must be contiguous"
         stream = stream or gpu.stream
-        stream._submit(lambda: np.copyto(target, source), [self])
+        stream._submit(lambda: np.copyto(target, source))
         if blocking or id(_owner(host)) not in _pinned:
             stream.synchronize()
 
@@ -151,7 +151,6 @@ def empty(shape, dtype=float, order="C"):
 def asarray(a, dtype=None, order=None):
     if isinstance(a, ndarray):
         return _on_device(np.asarray)(a, dtype, order)
-    assert gpu.stream._captured is None, "a copy from the host while a stream is being captured"
     data = np.array(a, dtype, order=order or "K")
     assert data.dtype.kind in "biuf", f"a device array cannot hold {data.dtype}"
     gpu.sent += data.nbytes
@@ -234,7 +233,6 @@ cupy = _module(
         real_cupy.cuda,
         Device=device.Device,
         Event=device.Event,
-        Graph=device.Graph,
         MemoryPool=device.MemoryPool,
         Stream=device.Stream,
         get_current_stream=lambda: gpu.stream,

@@ -1,4 +1,4 @@
-"""The stand-in's device: memory with a budget, streams, events, graphs and raw kernels.
+"""The stand-in's device: memory with a budget, streams, events and raw kernels.
 
 Launches and asynchronous copies run as late as CUDA allows, so a missing wait gives a wrong answer.
 """
@@ -33,8 +33,6 @@ class Gpu:
     def reset(self):
         self.budget = 1 << 30
         self.hidden = 0
-        self.cache_bytes = 1 << 18
-        self.processors = 2
         self.generation = 9
         self.allocations = weakref.WeakSet()
         self.peak = 0
@@ -108,20 +106,15 @@ class Stream:
 
     def __init__(self, null=False, non_blocking=False):
         self._own = Queue() if non_blocking else None
-        self._captured = None
         if non_blocking:
             gpu.queues.append(self._own)
 
     @property
     def _queue(self):
-        assert self._captured is None, "this is not allowed while a stream is being captured"
         return self._own or gpu.queues[0]
 
-    def _submit(self, work, arrays=()):
-        if self._captured is None:
-            self._queue.pending.append(work)
-        else:
-            self._captured.append((work, [weakref.ref(array._allocation) for array in arrays]))
+    def _submit(self, work):
+        self._queue.pending.append(work)
 
     def __enter__(self):
         gpu.streams.append(self)
@@ -141,14 +134,6 @@ class Stream:
     def wait_event(self, event):
         self._submit(event._complete)
 
-    def begin_capture(self):
-        assert self is not Stream.null, "the default stream cannot be captured"
-        self._captured = []
-
-    def end_capture(self):
-        nodes, self._captured = self._captured, None
-        return Graph(nodes)
-
 
 Stream.null = Stream(null=True)
 
@@ -164,17 +149,6 @@ class Event:
         self._complete()
 
 
-class Graph:
-    def __init__(self, nodes):
-        self._nodes = nodes
-
-    @gpu.working()
-    def launch(self, stream=None):
-        for work, allocations in self._nodes:
-            assert all(held() for held in allocations), "a graph uses memory that has been freed"
-            (stream or gpu.stream)._submit(work)
-
-
 class Device(ExitStack):
     def __init__(self, device=0):
         super().__init__()
@@ -183,15 +157,6 @@ class Device(ExitStack):
     @property
     def id(self):
         return self._id
-
-    @property
-    def attributes(self):
-        return {
-            "L2CacheSize": gpu.cache_bytes,
-            "MultiProcessorCount": gpu.processors,
-            "MaxSharedMemoryPerBlock": DEFAULT_SHARED,
-            "MaxSharedMemoryPerBlockOptin": MAX_SHARED,
-        }
 
     @property
     def mem_info(self):
@@ -205,8 +170,6 @@ def device_properties(device):
     return {
         "name": b"Stand-in",
         "totalGlobalMem": gpu.budget,
-        "l2CacheSize": gpu.cache_bytes,
-        "multiProcessorCount": gpu.processors,
         "major": gpu.generation,
         "sharedMemPerBlockOptin": MAX_SHARED,
     }
@@ -267,10 +230,7 @@ class RawKernel:
                 raise TypeError(f"{kernel.name} takes {wanted} at {place}, not {_type_of(value)}")
         values = [getattr(value, "_data", value) for value in args]
         gpu.launches += 1
-        gpu.stream._submit(
-            lambda: kernel.run(grid, block, shared_mem, values),
-            [value for value in args if hasattr(value, "_data")],
-        )
+        gpu.stream._submit(lambda: kernel.run(grid, block, shared_mem, values))
 
 
 def _type_of(value):

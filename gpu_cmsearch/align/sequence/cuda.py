@@ -1,6 +1,6 @@
 """The aligner's primitives on a CUDA device. The kernels are `scan.cu` and `trace.cu`."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import cupy
 import numpy as np
@@ -13,8 +13,6 @@ from gpu_cmsearch.runtime.arrays import offsets
 
 _GROUP, _GROUPS = 8, 16  # As in the kernel.
 _COLUMNS = range(4, 33, 4)  # That a thread holds, in two registers each.
-# The columns, and whether there are several tiles. Those are over half full.
-_KINDS = [(n, False) for n in _COLUMNS] + [(n, True) for n in _COLUMNS if 2 * n > _COLUMNS[-1]]
 _JOBS = 4  # In a block: one for each warp.
 _RUN = 8  # As in the kernel.
 
@@ -23,7 +21,7 @@ SCAN = Kernel(
     "scan",
     "uint8* int64* int64* int64* int32 int8* int32 int32* int64* int64* int32 int32 int32 "
     "int64* int64 uint8* int32",
-    [(*kind, dpx) for kind in _KINDS for dpx in (False, True)],
+    product(_COLUMNS, (False, True)),
 )
 ALIGN = Kernel(
     "trace.cu",
@@ -42,19 +40,24 @@ def scan(queries: Sequences, tables: Tables) -> cupy.ndarray:
     sorted_starts = offsets(queries.lengths[order])
     widths, letters = tables.lengths.clip(1), tables.rows.shape[1]
     tiles = (widths - 1) // (_GROUP * _COLUMNS[-1]) + 1
-    kinds = (widths - 1) // (tiles * _GROUP * _COLUMNS.step) + (tiles > 1) * (len(_COLUMNS) // 2)
+    kinds = (widths - 1) // (tiles * _GROUP * _COLUMNS.step)
     subjects = cupy.argsort(kinds * 2**32 - widths)
-    bounds = cupy.searchsorted(kinds[subjects], cupy.arange(len(_KINDS) + 1)).tolist()
+    bounds = cupy.searchsorted(kinds[subjects], cupy.arange(len(_COLUMNS) + 1)).tolist()
+    widest = cupy.zeros(len(_COLUMNS), np.int32)
+    cupy.maximum.at(widest, kinds, tiles.astype(np.int32))
     edge_rows = max(int(sorted_starts[min(_GROUPS, len(queries))]), 1)
-    dpx = properties().generation != 8  # Ampere and Ada lack it, but have a maximum of halves.
+    # Ampere and Ada have no DPX, but they do have a maximum of halves.
+    half = properties().generation == 8
 
-    for (columns, tiled), (first, last) in zip(_KINDS, pairwise(bounds), strict=True):
+    for columns, (first, last), most in zip(
+        _COLUMNS, pairwise(bounds), widest.tolist(), strict=True
+    ):
         blocks, edges = min((last - first + 1) // 2 * -(-len(queries) // _GROUPS), 2**30), None
-        if tiled:
+        if most > 1:
             blocks = min(blocks, max(scratch_bytes() // (8 * edge_rows), 1))
             edges = cupy.empty(blocks * edge_rows, np.int64)
         if blocks:
-            SCAN[columns, tiled, dpx](
+            SCAN[columns, half](
                 blocks,
                 _GROUP * _GROUPS,
                 *(queries.codes, queries.starts, order, sorted_starts, len(queries)),

@@ -1,13 +1,18 @@
 """The CuPy back end. CuPy is imported only once a driver has been found."""
 
 import ctypes
+import os
 import sys
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_cmsearch.errors import BackendError
 
 if TYPE_CHECKING:
     from gpu_cmsearch.backends.base import Backend
+
+_CACHED_KERNELS = 100  # A search from a table uses about this many, and one from FASTA twice that.
 
 INSTALL = (
     'In the source folder, run `pip install ".[cuda13]"` or, where nvidia-smi shows CUDA 12, '
@@ -49,6 +54,12 @@ def has_driver() -> bool:
     except OSError:
         return False
     return True
+
+
+def has_kernels() -> bool:
+    """Tell whether CuPy's cache is full enough to hold a search's kernels, without starting it."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
+    return len(list(islice(folder.glob("*.cubin"), _CACHED_KERNELS))) == _CACHED_KERNELS
 
 
 def _unusable(cause: str, needs: str) -> BackendError:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpu_cmsearch.threads import thread_map
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 12 << 20
 
 
 def upload(values: ArrayLike, dtype: DTypeLike | None = None) -> cupy.ndarray:
@@ -32,8 +32,8 @@ def upload(values: ArrayLike, dtype: DTypeLike | None = None) -> cupy.ndarray:
     return array
 
 
-def download(array: cupy.ndarray, out: NDArray) -> None:
-    """Copy a contiguous device array into a contiguous host array of its shape and type."""
+def download(array: cupy.ndarray, out: NDArray | cupy.ndarray) -> None:
+    """Copy a device array into one of its shape and type, on either side. Both are contiguous."""
     stream = cupy.cuda.get_current_stream()
 
     def move(here: NDArray, pinned: NDArray, there: cupy.ndarray) -> None:
@@ -41,7 +41,9 @@ def download(array: cupy.ndarray, out: NDArray) -> None:
         stream.record().synchronize()
         np.copyto(here, pinned)
 
-    if out.nbytes <= 2 * PIECE_BYTES:
+    if isinstance(out, cupy.ndarray):
+        out[:] = array
+    elif out.nbytes <= 2 * PIECE_BYTES:
         array.get(out=out)
     else:
         _in_pieces(move, out, array)

@@ -10,13 +10,11 @@ import cupy
 class Properties:
     name: str
     memory_bytes: int
-    cache_bytes: int
-    processors: int
     generation: int  # The major part of the compute capability.
 
 
 def properties() -> Properties:
-    """Return the current device's name, memory, L2 cache, multiprocessors and generation."""
+    """Return the current device's name, memory and generation."""
     return _properties(cupy.cuda.Device().id)
 
 
@@ -26,8 +24,6 @@ def _properties(device: int) -> Properties:
     return Properties(
         found["name"].decode(),
         found["totalGlobalMem"],
-        found["l2CacheSize"],
-        found["multiProcessorCount"],
         found["major"],
     )
 

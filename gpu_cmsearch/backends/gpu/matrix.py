@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from gpu_cmsearch.backends.gpu.copies import upload
 
 SLOTS = 32  # In a block, as in kernels/propagate.cu.
-SLOT_ENTRIES = 32  # A step lasts as long as its longest slot, so longer rows are split.
+SLOT_ENTRIES = 64  # Longer rows are split. On an H100, 32 is 4% slower and 128 no faster.
 READ_AHEAD = 8  # Entries that the kernel may read past the last.
 
 

@@ -2,29 +2,30 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import product
 
 import cupy
 import numpy as np
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.backends.gpu.copies import upload
-from gpu_cmsearch.backends.gpu.device import properties
-from gpu_cmsearch.backends.gpu.kernel import Kernel
+from gpu_cmsearch.backends.gpu.kernel import FLOATS, Kernel
 from gpu_cmsearch.backends.gpu.matrix import SLOTS, DeviceMatrix, upload_list
 from gpu_cmsearch.backends.program import Product, Program
 from gpu_cmsearch.runtime.arrays import DeviceCsr
 
 STEP = Kernel(
-    "propagate.cu", "step", "int32* int32 int32* T* T T* T* int32 int32 int32* T* int32 int32 int32"
+    "propagate.cu",
+    "step",
+    "int32* int32 int32* T* T T* T* int32 int32 int32* T* int32 int32 int32",
+    product(FLOATS, (1, 2)),
 )
 SCATTER = Kernel("propagate.cu", "scatter_starts", "int32* int32* T* int32* T* int32")
 TRANSPOSE = Kernel("propagate.cu", "transpose_result", "T* int32 int32* int32 int32 T*")
 
 PACK_BYTES = 16  # What one thread loads of a panel's row.
 MAX_LANES = 8  # Packs in a cache line, as in kernels/propagate.cu.
-MAX_LINES = 64  # In a panel's row. Small graphs gain nothing from more.
-RESIDENT_THREADS = 1024  # Of the step kernel, on one multiprocessor.
-CACHE_SHARE = 0.7  # Of L2, for the panels that a step touches.
+PAIR_BYTES = 2 * MAX_LANES * PACK_BYTES  # A wide panel has whole pairs of lines.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Step:
 
 
 class DeviceProgram:
-    """The part of a program that does not depend on the panels' width.
+    """A program on the device. Its panels are stacked in one array, as wide as a batch.
 
     Attributes:
         first_rows: Where each panel starts in the stack of all panels.
@@ -64,7 +65,6 @@ class DeviceProgram:
         matrices: dict[tuple[int | None, int], DeviceMatrix] = {}
         terms: list[tuple[int, float]] = []
         self.steps: list[_Step] = []
-        touched = []
         for step in program.steps:
             assert isinstance(step, Product), "The GPU does no substitutions."
             height = program.heights[step.out]
@@ -81,77 +81,38 @@ class DeviceProgram:
             terms += [*step.add, *spread.items()]
             bounds = (first, first + len(step.add), len(terms))
             self.steps.append(_Step(matrices[key], step.scale, source, out, bounds))
-            touched.append(height * len({step.source, step.out, *dict(step.add), *spread}))
         self.term_rows = upload_list([self.first_rows[panel] for panel, _ in terms], np.int32)
         self.term_weights = upload_list([weight for _, weight in terms], self.dtype)
-        self._touched_rows = max(float(np.median(touched or [0])), 1)
-
-    def best_packs(self) -> int:
-        """Return the width that keeps a typical step in L2, or else that fills the device."""
-        device = properties()
-        cached = CACHE_SHARE * device.cache_bytes / (self._touched_rows * MAX_LANES * PACK_BYTES)
-        blocks = max([step.matrix.blocks for step in self.steps] + [1])
-        filling = device.processors * RESIDENT_THREADS / (blocks * SLOTS * MAX_LANES)
-        return MAX_LANES * min(max(int(cached), round(filling), 1), MAX_LINES)
-
-
-def whole_packs(packs: int) -> int:
-    """Round a width up to 1, 2 or 4 packs, or to whole cache lines."""
-    return 1 << (packs - 1).bit_length() if packs < MAX_LANES else packs + -packs % MAX_LANES
-
-
-class Panels:
-    """All of a program's panels, `packs` x 16 bytes wide, and its steps on them as a CUDA graph."""
-
-    def __init__(self, program: DeviceProgram, packs: int) -> None:
-        self.packs = packs
-        self.width = packs * PACK_BYTES // program.dtype.itemsize
-        self._program = program
-        self._stack = cupy.empty((program.rows, self.width), program.dtype)
-        self._graph = self._capture()
-
-    def _capture(self) -> cupy.cuda.Graph:
-        program, stack = self._program, self._stack
-        lanes = min(self.packs, MAX_LANES)
-        launch = STEP[program.dtype]  # Compiled and loaded before the capture begins.
-        with cupy.cuda.Stream(non_blocking=True) as stream:
-            stream.begin_capture()
-            try:
-                for step in program.steps:
-                    matrix = step.matrix
-                    launch(
-                        (matrix.blocks, self.packs // lanes),
-                        (lanes, SLOTS),
-                        matrix.slots,
-                        matrix.split_blocks,
-                        matrix.columns,
-                        matrix.weights,
-                        step.scale,
-                        stack[step.source :],
-                        stack,
-                        self.packs * PACK_BYTES,
-                        step.out,
-                        program.term_rows,
-                        program.term_weights,
-                        *step.terms,
-                    )
-            finally:
-                graph = stream.end_capture()
-        return graph
 
     def solve(self, starts: DeviceCsr) -> cupy.ndarray:
         """Queue the solution for each row of `starts`, and return it: (rows, m), on the device."""
-        program, stack, width = self._program, self._stack, self.width
-        rows, m = starts.shape[0], len(program.result_rows)
-        scores = cupy.empty((rows, m), program.dtype)
-        indptr, nodes, values = starts.indptr, starts.indices, starts.data.astype(program.dtype)
-        scatter, transpose = SCATTER[program.dtype], TRANSPOSE[program.dtype]
-        cleared, result = stack[: program.cleared_rows], stack[program.result :]
-        for first in range(0, rows, width):
-            count = min(width, rows - first)
-            cleared.fill(0)
-            scatter(count, 64, indptr[first:], nodes, values, program.start_rows, stack, width)
-            self._graph.launch()
-            tiles = (-(-m // 32), -(-count // 32))
-            transpose(tiles, (32, 4), result, width, program.result_rows, m, count, scores[first:])
+        rows, m, dtype = starts.shape[0], len(self.result_rows), self.dtype
+        packs = whole_packs(-(-rows * dtype.itemsize // PACK_BYTES))
+        width, lanes, lines = (
+            packs * PACK_BYTES // dtype.itemsize,
+            min(packs, MAX_LANES),
+            1 + (packs > MAX_LANES),
+        )
+        scores, stack = cupy.empty((rows, m), dtype), cupy.empty((self.rows, width), dtype)
+        stack[: self.cleared_rows].fill(0)
+        entries = starts.indptr, starts.indices, starts.data.astype(dtype)
+        SCATTER[dtype](rows, 64, *entries, self.start_rows, stack, width)
+        launch = STEP[dtype, lines]
+        for step in self.steps:
+            matrix = step.matrix
+            launch(
+                (matrix.blocks, packs // lanes // lines),
+                (lanes, SLOTS),
+                *(matrix.slots, matrix.split_blocks, matrix.columns, matrix.weights, step.scale),
+                *(stack[step.source :], stack, packs * PACK_BYTES, step.out),
+                *(self.term_rows, self.term_weights, *step.terms),
+            )
+        tiles, result = (-(-m // 32), -(-rows // 32)), stack[self.result :]
+        TRANSPOSE[dtype](tiles, (32, 4), result, width, self.result_rows, m, rows, scores)
         return scores
+
+
+def whole_packs(packs: int) -> int:
+    """Round a width up to 1, 2, 4 or 8 packs, or to pairs of cache lines."""
+    pair = 2 * MAX_LANES
+    return 1 << (packs - 1).bit_length() if packs < pair else packs + -packs % pair
