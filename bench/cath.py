@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database import Database
 from gpu_cmsearch.evaluation.validation import deal
-from gpu_cmsearch.sources import Sources
 
 FOLDS, SEED = 8, 0
 

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from bench.workloads import workload
 from gpu_cmsearch import propagate
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.benchmark.workloads import Workload
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.solvers.problem import normalise
 
 _CUT = 2_000

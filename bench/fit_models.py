@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.cath import read_cath, reported
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.evaluation.fold import Fold, calibrated
 from gpu_cmsearch.evaluation.validation import deal
 from gpu_cmsearch.modelling import TOP
@@ -24,7 +24,7 @@ from gpu_cmsearch.modelling.parameters import FILE, Parameters
 from gpu_cmsearch.modelling.scores import residue_scores
 from gpu_cmsearch.modelling.templates import ENVIRONMENTS, Library, match
 from gpu_cmsearch.modelling.trace import build_trace
-from gpu_cmsearch.options import Options
+from gpu_cmsearch.runtime.backends import get_backend
 
 COUNTED_PROTEINS = 3000
 TEMPLATES = 3  # Of each query's top ten, at random.

@@ -15,14 +15,14 @@ import typer
 
 from bench.structures import shuffled_chains
 from gpu_cmsearch import Database, Hits
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.pairs import numbering, renumbered
+from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.io.labels import read_labels
-from gpu_cmsearch.pairs import numbering, renumbered
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.search.index import derive
 from gpu_cmsearch.search.searcher import rank
-from gpu_cmsearch.sources import Queries, Sources
 
 MATES = 2
 LEVELS = (0.01, 0.1, 1)

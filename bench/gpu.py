@@ -10,8 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.errors import BackendError
+from gpu_cmsearch.core.errors import BackendError
+from gpu_cmsearch.runtime.backends import get_backend
 
 ROOT = Path(__file__).parent.parent
 TOTAL_SECONDS = 470

@@ -15,8 +15,8 @@ from scipy.sparse import coo_array, csr_array, eye_array, kron, triu
 
 from bench.gpu_peers import PEERS
 from bench.workloads import workload
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.benchmark.propagation import TOP, agrees, difference
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.solvers import prepare
 from gpu_cmsearch.solvers.problem import unit_starts
 

@@ -19,11 +19,11 @@ import h5py
 import numpy as np
 
 from gpu_cmsearch import fit_gumbel
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.gumbel import TOLERANCE
 from gpu_cmsearch.benchmark.fits import LARGEST_ERROR, difference, scipy_fits
 from gpu_cmsearch.benchmark.workloads import gumbel_scores
-from gpu_cmsearch.threads import thread_count, thread_map
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.threads import thread_count, thread_map
+from gpu_cmsearch.statistics.gumbel.method import TOLERANCE
 
 _FIT_FILE = """
 import sys, h5py, gpu_cmsearch

@@ -17,24 +17,24 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bench.cath import FOLDS, SEED, read_cath, reported
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.chains import Chain
 from gpu_cmsearch.cli.console import show_progress
 from gpu_cmsearch.cli.model_report import print_models
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database import Database
+from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.evaluation.models import FIRST, evaluate_models
 from gpu_cmsearch.io.models import write_models
 from gpu_cmsearch.io.store import Record, write_store
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder
-from gpu_cmsearch.modelling.predict import predict
 from gpu_cmsearch.modelling.scores import score_model
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.plots.figure import save_figure
-from gpu_cmsearch.plots.models import figures
+from gpu_cmsearch.report.figure import save_figure
+from gpu_cmsearch.report.models import figures
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.search.index import derive
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.sources import Sources
 from tests.support.proteins import pdb_text, sequences, write_fasta, write_text
 from tests.support.tmscore import run_tmscore
 

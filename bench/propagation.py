@@ -22,10 +22,10 @@ from threadpoolctl import threadpool_limits
 
 from bench.workloads import workload
 from gpu_cmsearch import propagate
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.benchmark.workloads import Workload
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.threads import thread_count
 from gpu_cmsearch.solvers.problem import normalise
-from gpu_cmsearch.threads import thread_count
 
 Solve = Callable[[NDArray], NDArray]
 _REPEAT_BELOW_SECONDS = 6

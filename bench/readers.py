@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from gpu_cmsearch.ids import join_ids
+from gpu_cmsearch.core.ids import join_ids
 from gpu_cmsearch.io.hits import read_hits
 
 _COLD_START = """

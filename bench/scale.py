@@ -15,7 +15,7 @@ import typer
 
 from bench.commands import run
 from gpu_cmsearch import Database, Hits
-from gpu_cmsearch.simulation import simulate
+from gpu_cmsearch.benchmark.simulation import simulate
 
 
 def write_table(path: Path, hits: Hits, rows: np.ndarray) -> Path:

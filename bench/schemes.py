@@ -22,10 +22,10 @@ from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.io.score_matrix import open_scores
-from gpu_cmsearch.plots.backgrounds import figures
-from gpu_cmsearch.plots.figure import save_figure
+from gpu_cmsearch.report.backgrounds import figures
+from gpu_cmsearch.report.figure import save_figure
+from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.statistics.mixture import fit_mixtures, tabulate
-from gpu_cmsearch.threads import thread_map
 
 DECOY_PROTEINS = 1500
 # PyOpal takes 26 letters, which leaves eight groups of residues for each of three states.

@@ -21,10 +21,10 @@ import h5py
 import numpy as np
 import psutil
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.io.structures import read_structures
-from gpu_cmsearch.progress import silent
-from gpu_cmsearch.similarity.blocks import Runner
+from gpu_cmsearch.runtime.progress import silent
+from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.prefilter import choose_pairs
 from gpu_cmsearch.similarity.structure import compare_structures
 from tests.support.proteins import write_pdbs
@@ -111,7 +111,9 @@ def measure_filter(folder: Path, size: int, scratch: Path) -> None:
     names = sorted(chains, key=lambda name: len(chains[name]))
     is_new = np.array([name in new for name in names])
     with timed(f"Filtering {size:,} chains among {len(names):,}"):
-        pairs = choose_pairs([chains[n].xyz for n in names], is_new, Runner(None, silent, None))
+        pairs = choose_pairs(
+            [chains[n].xyz for n in names], is_new, BlockRunner(None, silent, None)
+        )
     print(f"Chose {len(pairs):,} pairs")
     reference = {pair: score for pair, score in reference_scores(folder).items() if pair & new}
     print_recall(reference, {frozenset((names[i], names[j])) for i, j in pairs})

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from gpu_cmsearch.benchmark.simulation import PAPER_PROTEINS
 from gpu_cmsearch.benchmark.workloads import Workload, from_hits, generated
 from gpu_cmsearch.io.hits import read_hits
-from gpu_cmsearch.simulation import PAPER_PROTEINS
 
 STRUCTURE_HITS = {"cath10k": "tmscores.tsv.gz", "scop40": "foldseek.tsv.gz"}
 

@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpu_cmsearch.errors import BackendError, CmsearchError, InputError, LimitError
+from gpu_cmsearch.core.errors import BackendError, CmsearchError, InputError, LimitError
+from gpu_cmsearch.core.version import __version__
 
 if TYPE_CHECKING:
+    from gpu_cmsearch.core.hits import Hits
     from gpu_cmsearch.database import Database
-    from gpu_cmsearch.hits import Hits
     from gpu_cmsearch.solvers import propagate
     from gpu_cmsearch.statistics.gumbel import fit_gumbel
 
-__version__ = "0.1.0"
 __all__ = [
     "BackendError",
     "CmsearchError",
@@ -19,6 +19,7 @@ __all__ = [
     "Hits",
     "InputError",
     "LimitError",
+    "__version__",
     "fit_gumbel",
     "propagate",
 ]
@@ -26,7 +27,7 @@ __all__ = [
 # Imported on first use, so that `--help` does not wait for NumPy and Numba.
 _MODULES = {
     "Database": "database",
-    "Hits": "hits",
+    "Hits": "core.hits",
     "fit_gumbel": "statistics.gumbel",
     "propagate": "solvers",
 }

@@ -1,4 +1,4 @@
-// Maximum-likelihood Gumbel fits, one block for each row. backends/gumbel.py gives the method.
+// Maximum-likelihood Gumbel fits, one block for each row. statistics/gumbel/method.py gives the method.
 //
 // A row is read twice, for its moments and to standardise it, and then stays in shared memory for
 // the Newton steps. Sums are taken in a fixed order, so a fit repeats bit for bit.
@@ -8,7 +8,7 @@ constexpr int WARPS = THREADS / 32;
 // Scores kept in shared memory (44 KiB). The rest of a longer row is read again at each step.
 constexpr int CACHED = 11264;
 
-// As `Status` in backends/gumbel.py.
+// As `Status` in statistics/gumbel/method.py.
 enum Status { OK = 0, TOO_FEW = 1, CONSTANT = 2, NOT_FINITE = 3, NOT_CONVERGED = 4 };
 
 struct Sum {

@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest.mock import Mock
 import gpu_cmsearch
 sys.modules["cupy"] = Mock()
-from gpu_cmsearch.backends.gpu.kernel import FOLDER
+from gpu_cmsearch.runtime.cuda.kernel import FOLDER
 for path in (gpu_cmsearch.__file__, FOLDER):
     assert Path(path).is_relative_to(sys.argv[1]), path
 print(*sorted(file.name for file in FOLDER.iterdir()))

@@ -5,18 +5,18 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.base import Backend, Runner
-from gpu_cmsearch.backends.program import Product, Program
 from gpu_cmsearch.benchmark.hardware import Device
 from gpu_cmsearch.benchmark.timing import Timing, best_time, first_use, timed, transfer_time
 from gpu_cmsearch.benchmark.workloads import Workload, generated
-from gpu_cmsearch.choices import Solver
-from gpu_cmsearch.runtime.arrays import to_host
+from gpu_cmsearch.core.choices import Solver
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.runtime.arrays import primitives, to_host
+from gpu_cmsearch.runtime.backends import Backend, get_backend
+from gpu_cmsearch.runtime.threads import thread_count
 from gpu_cmsearch.solvers import load
-from gpu_cmsearch.solvers.problem import Problem, Settings, unit_starts
+from gpu_cmsearch.solvers.problem import Problem, unit_starts
+from gpu_cmsearch.solvers.program import Product, Program, Runner
 from gpu_cmsearch.solvers.recurrences import compile_program
-from gpu_cmsearch.threads import thread_count
 
 TOP = 100
 """The hits that are selected for each query, as in a search."""
@@ -40,7 +40,7 @@ class Propagation:
     ) -> Timing:
         """Time the top hits of as many queries as take about `seconds`, or of all."""
         job = self.job
-        settings = Settings.checked(solver, job.alpha, job.beta, job.tol, precision)
+        settings = SolverSettings.checked(solver, job.alpha, job.beta, job.tol, precision)
         compiling = first_use(partial(_small()._run_once, settings, backend))
         setup, (runner, program) = timed(partial(self._load, settings, backend))
 
@@ -76,23 +76,24 @@ class Propagation:
             agrees=agrees(job, error, precision),
         )
 
-    def _load(self, settings: Settings, backend: Backend) -> tuple[Runner, Program | None]:
+    def _load(self, settings: SolverSettings, backend: Backend) -> tuple[Runner, Program | None]:
         if settings.solver == Solver.BARTELS_STEWART:
             runner, program = load(self.problem, settings, backend), None
         else:
-            program = compile_program(self.problem, settings, substitutes=backend.substitutes)
-            runner = backend.load(program, settings.dtype)
+            kernels = primitives("gpu_cmsearch.solvers", backend.xp)
+            program = compile_program(self.problem, settings, substitutes=kernels.SUBSTITUTES)
+            runner = kernels.load(program, settings.dtype)
         to_host(backend.xp.zeros(1))  # Waits for the device.
         return runner, program
 
-    def _run_once(self, settings: Settings, backend: Backend) -> None:
+    def _run_once(self, settings: SolverSettings, backend: Backend) -> None:
         runner, _ = self._load(settings, backend)
         runner.top(self._starts[:1], self._top, 0.0)
 
     def _solve_closely(self, sylvester: bool) -> NDArray:
         """Solve the first rows on the CPU in float64, to a thousandth of the tolerance."""
         job, solver = self.job, Solver.EXACT if sylvester else Solver.TWO_STEP
-        settings = Settings.checked(solver, job.alpha, job.beta, job.tol / 1000, "float64")
+        settings = SolverSettings.checked(solver, job.alpha, job.beta, job.tol / 1000, "float64")
         runner = load(self.problem, settings, get_backend("numpy"), factor=False)
         return runner.dense(self._starts[:_CHECKED_ROWS])
 

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from gpu_cmsearch import __version__
 from gpu_cmsearch.benchmark import fits
 from gpu_cmsearch.benchmark.hardware import Device, open_backends
 from gpu_cmsearch.benchmark.propagation import Propagation
+from gpu_cmsearch.benchmark.simulation import PAPER_PROTEINS
 from gpu_cmsearch.benchmark.timing import Timing
 from gpu_cmsearch.benchmark.workloads import from_index, generated, gumbel_scores
-from gpu_cmsearch.choices import BackendName, Precision, Solver, choose
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.limits import MAX_PROTEINS
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.core.choices import BackendName, Precision, Solver, choose
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.limits import MAX_PROTEINS
+from gpu_cmsearch.core.version import __version__
+from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.search.index import Index
-from gpu_cmsearch.simulation import PAPER_PROTEINS
 
 SIZES = (1_000, PAPER_PROTEINS, 10 * PAPER_PROTEINS)
 FEWEST_PROTEINS = 100

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.runtime.arrays import to_host
+from gpu_cmsearch.runtime.backends import Backend
 
 Result = TypeVar("Result")
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
-from gpu_cmsearch.hits import Hits, Kind, positions
+from gpu_cmsearch.benchmark.simulation import PAPER_QUERIES, simulate
+from gpu_cmsearch.core.hits import Hits, Kind, positions
 from gpu_cmsearch.networks.graph import neighbour_graph
 from gpu_cmsearch.runtime.sparse import from_entries
 from gpu_cmsearch.search.index import Index
-from gpu_cmsearch.simulation import PAPER_QUERIES, simulate
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from gpu_cmsearch.calibration.fit import Calibrator
 from gpu_cmsearch.calibration.relations import Relation, Relations, shuffled
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.statistics.roc import Roc, roc_n
 
 RAW = "raw scores"

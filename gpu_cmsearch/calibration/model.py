@@ -21,9 +21,9 @@ from gpu_cmsearch.calibration.background import Background, mean_where
 from gpu_cmsearch.calibration.relations import Relation, Relations
 from gpu_cmsearch.calibration.schemes import Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.statistics.mixture import Tabulated, fit_mixtures
 
 logger = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import positions
-from gpu_cmsearch.ids import join_ids
-from gpu_cmsearch.labels import Labels
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import positions
+from gpu_cmsearch.core.ids import join_ids
+from gpu_cmsearch.core.labels import Labels
 
 Lookup = Callable[[NDArray], NDArray[np.int8]]
 """Given indices of rows, returns their (rows, columns) `Relation`s."""

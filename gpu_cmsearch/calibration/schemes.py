@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
-from gpu_cmsearch.choices import Preset, choose
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.choices import Preset, choose
+from gpu_cmsearch.core.errors import InputError
 
 
 class Partners(Enum):

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits, positions
-from gpu_cmsearch.ids import join_ids
-from gpu_cmsearch.statistics.gumbel import row_spans, working_type
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits, positions
+from gpu_cmsearch.core.ids import join_ids
+from gpu_cmsearch.runtime.transpose import row_spans
+from gpu_cmsearch.statistics.gumbel import working_type
 
 _BLOCK_BYTES = 4 << 20
 

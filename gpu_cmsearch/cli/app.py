@@ -11,10 +11,10 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from gpu_cmsearch import __version__
 from gpu_cmsearch.cli import commands
 from gpu_cmsearch.cli.console import show_notes
-from gpu_cmsearch.errors import CmsearchError
+from gpu_cmsearch.core.errors import CmsearchError
+from gpu_cmsearch.core.version import __version__
 
 # Plain help: importing Rich's formatter would double the time that `--help` takes.
 app = typer.Typer(

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from gpu_cmsearch.io.atomic import atomic_file
-from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.runtime.atomic import atomic_file
+from gpu_cmsearch.runtime.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5.0
 

@@ -7,9 +7,9 @@ from gpu_cmsearch.cli.console import print_table, show_progress
 from gpu_cmsearch.cli.reports import check_outputs, number, save
 
 if TYPE_CHECKING:
+    from gpu_cmsearch.core.options import Options
+    from gpu_cmsearch.core.sources import Sources
     from gpu_cmsearch.evaluation.models import ModelEvaluation, Outcome
-    from gpu_cmsearch.options import Options
-    from gpu_cmsearch.sources import Sources
 
 _MEASURES = {"tmscore": ".3f", "gdt_ha": ".3f", "rmsd": ".2f"}
 _HEADINGS = ("modelled", "TM-score", "GDT-HA", "RMSD", "we rescue", "they rescue")
@@ -26,7 +26,7 @@ def report_models(
 ) -> None:
     """Run `evaluate_models` with these settings, and print and save what it finds."""
     from gpu_cmsearch.evaluation.models import evaluate_models
-    from gpu_cmsearch.plots.models import FILE_STEMS, figures
+    from gpu_cmsearch.report.models import FILE_STEMS, figures
 
     check_outputs([json], plots, FILE_STEMS, [database])
     with show_progress() as progress:

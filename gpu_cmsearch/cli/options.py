@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpu_cmsearch.choices import BackendName
+from gpu_cmsearch.core.choices import BackendName
 
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="A database made by `build`.")]
 BackendOption = Annotated[

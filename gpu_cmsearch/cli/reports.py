@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpu_cmsearch.choices import Preset
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.io.atomic import check_output
+from gpu_cmsearch.core.choices import Preset
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.runtime.atomic import check_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +53,7 @@ def save(
 ) -> None:
     """Write what was asked for. `figures` is not read unless there is a folder for them."""
     from gpu_cmsearch.io.report import write_json
-    from gpu_cmsearch.plots.figure import save_figure
+    from gpu_cmsearch.report.figure import save_figure
 
     if json:
         write_json(json, result)

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.limits import MAX_SEQUENCE_LENGTH
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.limits import MAX_SEQUENCE_LENGTH
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 UNKNOWN = len(AMINO_ACIDS)

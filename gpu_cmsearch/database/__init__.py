@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 import pyarrow as pa
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.base import Backend as Backend
-from gpu_cmsearch.choices import Preset
-from gpu_cmsearch.database.embeddings import Model as Model
+from gpu_cmsearch.core.choices import Preset
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import positions
+from gpu_cmsearch.core.ids import examples, join_ids
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Queries
+from gpu_cmsearch.database.embeddings import LazyModel as LazyModel
 from gpu_cmsearch.database.embeddings import QueryEmbedder as QueryEmbedder
 from gpu_cmsearch.database.inputs import (
     File,
@@ -29,15 +32,14 @@ from gpu_cmsearch.database.inputs import (
 )
 from gpu_cmsearch.database.prepared import Prepared
 from gpu_cmsearch.database.queries import from_sequences, from_tables, just_one
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import positions
-from gpu_cmsearch.ids import examples, join_ids
 from gpu_cmsearch.io import results
 from gpu_cmsearch.io.spool import Spool
 from gpu_cmsearch.io.store import Store
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.runtime import costs as costs
+from gpu_cmsearch.runtime.backends import Backend as Backend
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.candidates import POOL
 from gpu_cmsearch.search.index import Index as Index
 from gpu_cmsearch.search.index import derive as derive
@@ -48,13 +50,11 @@ from gpu_cmsearch.search.sequences import SequenceEntry as SequenceEntry
 from gpu_cmsearch.search.sequences import block_sizes
 from gpu_cmsearch.similarity.matching import Subjects as Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.sources import Queries
-from gpu_cmsearch.threads import Mapper
 
 if TYPE_CHECKING:
-    from gpu_cmsearch.cluster import Scheduler
     from gpu_cmsearch.evaluation import Comparison, Evaluation
-    from gpu_cmsearch.modelling.predict import Prediction
+    from gpu_cmsearch.modelling.prediction import Prediction
+    from gpu_cmsearch.runtime.cluster import Scheduler
     from gpu_cmsearch.search.explain import Explanation
 
 logger = logging.getLogger(__name__)
@@ -288,7 +288,7 @@ class Database(Prepared):
 
     def model(self, queries: File | Mapping[str, str], **settings: Any) -> list["Prediction"]:
         """Align and model each sequence: see `modelling.predict.predict`, which streams them."""
-        from gpu_cmsearch.modelling.predict import predict
+        from gpu_cmsearch.database.modelling import predict
 
         return list(predict(self, queries, **settings))
 
@@ -315,7 +315,7 @@ def _connect(
     """`cluster.connect`, which is not even imported unless there is a scheduler."""
     if scheduler is None:
         return nullcontext(local)
-    from gpu_cmsearch.cluster import connect
+    from gpu_cmsearch.runtime.cluster import connect
 
     return connect(scheduler, local)
 

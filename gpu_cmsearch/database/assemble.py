@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.database.embeddings import Model, load_embeddings, with_embeddings
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Hits, Kind, merge, positions
+from gpu_cmsearch.core.ids import examples, join_ids
+from gpu_cmsearch.core.limits import MAX_PROTEINS
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.database.embeddings import LazyModel, load_embeddings, with_embeddings
 from gpu_cmsearch.database.inputs import Inputs, Link, check_ids, load_id_map
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Hits, Kind, merge, positions
-from gpu_cmsearch.ids import examples, join_ids
-from gpu_cmsearch.limits import MAX_PROTEINS
-from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.runtime.progress import Progress
+from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.sources import Sources
-from gpu_cmsearch.threads import Mapper
 
 logger = logging.getLogger(__name__)
 Value = TypeVar("Value")
@@ -59,7 +59,7 @@ class _Side:
 def assemble(
     inputs: Inputs,
     old: Sources | None,
-    model: Model | None,
+    model: LazyModel | None,
     comparer: Comparer,
     checkpoint: Path,
     progress: Progress,

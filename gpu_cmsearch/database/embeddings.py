@@ -10,23 +10,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import positions
+from gpu_cmsearch.core.ids import examples, join_ids
+from gpu_cmsearch.core.limits import MAX_FEATURES
+from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.database.inputs import File
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import positions
-from gpu_cmsearch.ids import examples, join_ids
 from gpu_cmsearch.io.store import Store
-from gpu_cmsearch.limits import MAX_FEATURES
 from gpu_cmsearch.networks.space import Space
-from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.similarity.language_model import LanguageModel, load_model
-from gpu_cmsearch.sources import Queries, Sources
 
 logger = logging.getLogger(__name__)
 
 Vectors = dict[str, NDArray[np.float16]]
 
 
-class Model(NamedTuple):
+class LazyModel(NamedTuple):
     """A language model that is loaded only if it is needed, and the back end that it follows."""
 
     name: str
@@ -54,7 +54,11 @@ def load_embeddings(given: File | Mapping[str, ArrayLike] | None) -> Vectors:
 
 
 def stack(
-    ids: list[str], sequences: list[str], known: Vectors, model: Model | None, progress: Progress
+    ids: list[str],
+    sequences: list[str],
+    known: Vectors,
+    model: LazyModel | None,
+    progress: Progress,
 ) -> NDArray[np.float16] | None:
     """Return a row for each id: its known vector, the model's for its sequence, or zeros."""
     missing = [i for i, name in enumerate(ids) if name not in known and sequences[i]]
@@ -80,7 +84,7 @@ def with_embeddings(
     sources: Sources,
     old: Sources | None,
     given: Vectors,
-    model: Model | None,
+    model: LazyModel | None,
     id_map: Mapping[str, str],
     progress: Progress,
 ) -> Sources:
@@ -115,7 +119,7 @@ class QueryEmbedder:
         self,
         store: Store,
         space: Space | None,
-        model: Model | None,
+        model: LazyModel | None,
         given: File | Mapping[str, ArrayLike] | None,
         progress: Progress,
     ) -> None:
@@ -145,7 +149,7 @@ class QueryEmbedder:
         return replace(queries, embeddings=rows)
 
 
-def check_model(model: Model, sequences: list[str], rows: NDArray, usable: ArrayLike) -> None:
+def check_model(model: LazyModel, sequences: list[str], rows: NDArray, usable: ArrayLike) -> None:
     """Embed one protein again, to prove that `rows` came from this model and our pooling."""
     choices = [i for i in np.flatnonzero(usable) if sequences[i]]
     if not choices:

@@ -6,16 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits
+from gpu_cmsearch.core.ids import unify
 from gpu_cmsearch.core.sequences import check_sequences
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits
-from gpu_cmsearch.ids import unify
 from gpu_cmsearch.io.fasta import fasta_records, is_fasta
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.io.hits.columns import Side
 from gpu_cmsearch.io.text import id_fault
-from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.runtime.progress import Progress
 
 File = str | PathLike[str]
 Tables = File | Hits | Sequence[File | Hits]

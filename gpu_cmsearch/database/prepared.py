@@ -5,21 +5,20 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.base import Backend
-from gpu_cmsearch.database.embeddings import Model, QueryEmbedder
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Queries
+from gpu_cmsearch.database.embeddings import LazyModel, QueryEmbedder
 from gpu_cmsearch.database.stored import Stored
-from gpu_cmsearch.errors import InputError
 from gpu_cmsearch.io.store import Store
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress
 from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.backends import Backend, get_backend
+from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.search.index import Index, derive, deriving_seconds
 from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.sources import Queries
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ class Prepared(Stored):
 
     def _embedder(self, given: Any, backend: str, progress: Progress) -> QueryEmbedder:
         name = self.options.embed
-        model = None if name is None else Model(name, backend)
+        model = None if name is None else LazyModel(name, backend)
         return QueryEmbedder(self._store, self.index.networks.space, model, given, progress)
 
     def _seconds(self, options: Options, queries: int, cells: float) -> float:

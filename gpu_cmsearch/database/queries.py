@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits, merge, positions
-from gpu_cmsearch.ids import examples, join_ids
-from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits, merge, positions
+from gpu_cmsearch.core.ids import examples, join_ids
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.sources import Queries
 
 logger = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.cluster import Cluster
+from gpu_cmsearch.core.sources import Queries
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.cluster import Cluster
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.searcher import Ranked, Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.matching import Subjects
-from gpu_cmsearch.sources import Queries
 
 _BLOCKS_PER_THREAD = 2
 _FEWEST_QUERIES = 32  # In a block: one panel on a CPU.

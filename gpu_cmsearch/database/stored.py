@@ -4,11 +4,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database.inputs import File
 from gpu_cmsearch.io.store import Record, Store
-from gpu_cmsearch.options import Options
 from gpu_cmsearch.search.index import Index
-from gpu_cmsearch.sources import Sources
 
 
 class Stored:

@@ -6,19 +6,19 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database.assemble import assemble
-from gpu_cmsearch.database.embeddings import Model
+from gpu_cmsearch.database.embeddings import LazyModel
 from gpu_cmsearch.database.inputs import Inputs
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.io.atomic import atomic_path, check_output
 from gpu_cmsearch.io.store import InputFile, Record, Store, check_replaceable, write_store
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress
+from gpu_cmsearch.runtime.atomic import atomic_path, check_output
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.progress import Progress
+from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.index import derive, deriving_seconds
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.sources import Sources
-from gpu_cmsearch.threads import Mapper
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Writer:
             old, files = store.read("sources", Sources), [*store.read("record", Record).inputs]
             if (subjects := store.subjects()) is not None:
                 comparer.remember(subjects, old.sequences)
-        model = None if options.embed is None else Model(options.embed, self.backend)
+        model = None if options.embed is None else LazyModel(options.embed, self.backend)
         sources = assemble(self.inputs, old, model, comparer, *running)
         subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
         files += [InputFile.of(*file) for file in self.inputs.files()]

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.pairs import Pairs, numbering
 from gpu_cmsearch.evaluation.fold import Fold, Method, propagated, structure_only
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.walk import random_walk
-from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.networks.graph import symmetric
-from gpu_cmsearch.pairs import Pairs, numbering
 from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, through
 
 # Six settings for every method that has any, this program's included.

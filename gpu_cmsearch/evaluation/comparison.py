@@ -7,19 +7,19 @@ from itertools import product
 
 import numpy as np
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.choices import Solver, choose
-from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.core.choices import Solver, choose
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.fold import Method, propagated
 from gpu_cmsearch.evaluation.measurement import Bench, Run, halved
 from gpu_cmsearch.evaluation.summary import Report
 from gpu_cmsearch.evaluation.truth import all_truths, label_truth
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.index import deriving_seconds
-from gpu_cmsearch.sources import Sources
-from gpu_cmsearch.threads import Mapper
 
 ALPHAS, BETAS = (0.5, 0.9), (0.5, 0.9, 0.97)
 _LOOSER = (1e-2, 1e-4)  # Tolerances that trace error against time.

@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.base import Backend, Runner
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.truth import tm_scores
 from gpu_cmsearch.networks.build import Networks, build_networks
-from gpu_cmsearch.options import Options
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.search.index import derive
 from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.solvers import load
-from gpu_cmsearch.solvers.problem import Problem, Settings
-from gpu_cmsearch.sources import Sources
+from gpu_cmsearch.solvers.problem import Problem
+from gpu_cmsearch.solvers.program import Runner
 
 _ROWS_FOR_A_FACTOR = 1000
 
@@ -50,7 +52,7 @@ class Fold:
     def tm_scores(self) -> csr_array | None:
         return tm_scores(self.rest)
 
-    def load(self, problem: Problem, settings: Settings) -> Runner:
+    def load(self, problem: Problem, settings: SolverSettings) -> Runner:
         """Return a solver for this fold's queries."""
         return load(problem, settings, self.backend, factor=len(self.held) >= _ROWS_FOR_A_FACTOR)
 
@@ -71,7 +73,7 @@ def propagated(fold: Fold, **changes: object) -> Listing:
     return fold.propagate(*fold.attached, fold.options.changed(**changes))
 
 
-def calibrated(fold: Fold) -> Listing:
+def ranked(fold: Fold) -> Listing:
     """Fit the ranking on the rest of the database, and rank as `search` does."""
     index = derive(fold.rest, fold.options, fold.backend)
     blocks = list(rank(index, fold.queries, fold.backend, top=fold.depth, max_evalue=np.inf))

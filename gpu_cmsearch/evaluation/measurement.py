@@ -13,13 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.base import Backend, Runner
-from gpu_cmsearch.choices import Solver
-from gpu_cmsearch.errors import LimitError
-from gpu_cmsearch.options import Options
+from gpu_cmsearch.core.choices import Solver
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.core.errors import LimitError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.direct import Blocks, Factorisation
-from gpu_cmsearch.solvers.problem import Problem, Settings
+from gpu_cmsearch.solvers.problem import Problem
+from gpu_cmsearch.solvers.program import Runner
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -66,7 +68,7 @@ def halved(weight: float) -> float:
     return weight / (2 - weight)
 
 
-def residual(problem: Problem, settings: Settings, rows: NDArray, around: NDArray) -> NDArray:
+def residual(problem: Problem, settings: SolverSettings, rows: NDArray, around: NDArray) -> NDArray:
     """Return eq. 8's residual in rows x that have no link, given their rows of S_Γ X."""
     c_gamma, c_delta = (weight / (1 - weight) for weight in (settings.alpha, settings.beta))
     rows = rows.astype(np.float64)
@@ -152,7 +154,9 @@ class Bench:
                 except LimitError as error:
                     self.skip(f"{solver} {where}", error)
 
-    def _run(self, settings: Settings, wanted: Settings, exact: NDArray, floor: float) -> Run:
+    def _run(
+        self, settings: SolverSettings, wanted: SolverSettings, exact: NDArray, floor: float
+    ) -> Run:
         def solve() -> tuple[NDArray, Runner]:
             runner = self._load(settings)
             return runner.dense(self.starts), runner
@@ -183,7 +187,7 @@ class Bench:
             *agreement(found, exact, self.top, floor),
         )
 
-    def _load(self, settings: Settings) -> Runner:
+    def _load(self, settings: SolverSettings) -> Runner:
         if self._factors and settings.solver == Solver.BARTELS_STEWART:
             return self._factors.load(settings)
         return load(self.problem, settings, self.backend)

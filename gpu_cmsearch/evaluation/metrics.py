@@ -7,11 +7,11 @@ superfamily, except in the fold's own sensitivity. A tie never favours the metho
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.truth import Relation, Truth
+from gpu_cmsearch.runtime.jit import allocating_kernel
 
 CUTOFFS = (1, 3, 5, 10, 25, 50, 100)
 ROC_SIZES = (1, 50)
@@ -94,7 +94,7 @@ def false_hits_key(evalue: float) -> str:
     return f"false@E={evalue:g}"
 
 
-@njit(nogil=True, cache=True)
+@allocating_kernel
 def _walk(
     starts: NDArray,
     score: NDArray,

@@ -7,23 +7,23 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.baselines import direct, grids
-from gpu_cmsearch.evaluation.fold import Fold, Method, calibrated, propagated
+from gpu_cmsearch.evaluation.fold import Fold, Method, propagated, ranked
 from gpu_cmsearch.evaluation.listing import Listing
-from gpu_cmsearch.evaluation.protocol import CALIBRATED, DIRECT, RAW
+from gpu_cmsearch.evaluation.protocol import DIRECT, RANKED, RAW
 from gpu_cmsearch.evaluation.truth import PAPER_THRESHOLD, all_truths, label_truth
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, deal, tune
 from gpu_cmsearch.modelling import TOP
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder, Model, for_each_query
 from gpu_cmsearch.modelling.scores import Scores, score_model
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.search.index import deriving_seconds
-from gpu_cmsearch.sources import Sources
 
 ENTS = "ENTS-style"
 BEST, FIRST = f"best of {TOP}", "first model"
@@ -123,7 +123,7 @@ def evaluate_models(
     middle = list(walks)[len(walks) // 2]
     tuned = tune(plan, {ENTS: walks}, map, progress)[ENTS] if views else (middle, middle)
 
-    ours: dict[str, Method] = {RAW: propagated} if raw else {CALIBRATED: calibrated}
+    ours: dict[str, Method] = {RAW: propagated} if raw else {RANKED: ranked}
     names, rows, estimates = [], [], []
     for number in range(count):
         part = Fold(sources, fold == number, options, device, _LISTED)

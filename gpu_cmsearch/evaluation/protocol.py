@@ -7,28 +7,28 @@ from functools import partial
 
 import numpy as np
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.choices import BackendName, Solver
-from gpu_cmsearch.cluster import Scheduler, connect
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.choices import BackendName, Solver
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits
+from gpu_cmsearch.core.ids import examples
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.baselines import direct, from_table, grids
-from gpu_cmsearch.evaluation.fold import Method, calibrated, propagated
+from gpu_cmsearch.evaluation.fold import Method, propagated, ranked
 from gpu_cmsearch.evaluation.summary import Report
 from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal, tune
-from gpu_cmsearch.hits import Hits
-from gpu_cmsearch.ids import examples
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.cluster import Scheduler, connect
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper, thread_map
 from gpu_cmsearch.search.index import deriving_seconds
-from gpu_cmsearch.sources import Sources
-from gpu_cmsearch.threads import Mapper, thread_map
 
 logger = logging.getLogger(__name__)
 
-CALIBRATED, RAW, DIRECT = "CMsearch", "CMsearch raw", "direct search"
+RANKED, RAW, DIRECT = "CMsearch", "CMsearch raw", "direct search"
 # Small folds leave cores idle while their graphs are built, so several run at once. Larger ones
 # would multiply the memory for little gain.
 _MOST_ROWS_FOR_THREADS = 2_000_000
@@ -101,7 +101,7 @@ def evaluate(
         members[_unused(name, members)] = _marks(ids, sources, name)
     views = [View(t, name, t.known & marks) for t in truths for name, marks in members.items()]
 
-    fixed: dict[str, Method] = {} if raw else {CALIBRATED: calibrated}
+    fixed: dict[str, Method] = {} if raw else {RANKED: ranked}
     fixed |= {RAW: propagated, DIRECT: direct}
     candidates = grids() if baselines else {}
     for name, hits in (tables or {}).items():

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from gpu_cmsearch.evaluation.metrics import ROC_SIZES, Scored
+from gpu_cmsearch.runtime.jit import allocating_kernel
+from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.statistics.roc import roc_n
-from gpu_cmsearch.threads import thread_map
 
 RESAMPLES = 512
 _QUERIES_AT_ONCE = 4096
@@ -120,7 +120,7 @@ def _pooled(scored: Scored, weights: NDArray[np.uint8]) -> dict[str, Estimate]:
     return estimates
 
 
-@njit(nogil=True, cache=True)
+@allocating_kernel
 def _resampled_areas(
     true_query: NDArray, false_query: NDArray, before: NDArray, weights: NDArray, room: NDArray
 ) -> NDArray:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Kind, positions
-from gpu_cmsearch.ids import examples, join_ids
-from gpu_cmsearch.labels import Labels
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Kind, positions
+from gpu_cmsearch.core.ids import examples, join_ids
+from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.runtime.sparse import from_entries
-from gpu_cmsearch.sources import Sources
 
 PAPER_THRESHOLD = 0.6
 

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources, assign_folds
 from gpu_cmsearch.evaluation.fold import Fold, Method
 from gpu_cmsearch.evaluation.metrics import Scored, score_listing
 from gpu_cmsearch.evaluation.summary import Report, summarise
 from gpu_cmsearch.evaluation.truth import Truth
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress
-from gpu_cmsearch.sources import Sources, assign_folds
-from gpu_cmsearch.threads import Mapper
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.progress import Progress
+from gpu_cmsearch.runtime.threads import Mapper
 
 ALL = "all"
 DEPTH = 1000

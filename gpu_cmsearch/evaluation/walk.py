@@ -1,14 +1,15 @@
 """An ENTS-style search: a random walk with restart on one graph that mixes both kinds of edge."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array
 
+from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.evaluation.fold import Fold
 from gpu_cmsearch.evaluation.listing import Listing
+from gpu_cmsearch.runtime.jit import allocating_kernel
 from gpu_cmsearch.runtime.sparse import nearest
-from gpu_cmsearch.solvers.problem import Problem, Settings, normalise
+from gpu_cmsearch.solvers.problem import Problem, normalise
 
 _LEAST_TM_SCORE = 0.4
 _ENTRIES_AT_ONCE = 1 << 22
@@ -37,7 +38,7 @@ def random_walk(fold: Fold, onward: float, cluster: float | None = None) -> List
     roots = np.sqrt(np.where(degrees > 0, degrees, 1))
     starts = diags_array(1 / np.where(leaving > 0, leaving, 1)) @ edges @ diags_array(1 / roots)
     problem = Problem(csr_array((size, size)), normalise(graph), eye_array(size, format="csr"))
-    runner = fold.load(problem, Settings.checked("two-step", 0, onward, tol, "float32"))
+    runner = fold.load(problem, SolverSettings.checked("two-step", 0, onward, tol, "float32"))
     centres = None if cluster is None else clusters(graph, cluster)
 
     def block(starts: csr_array) -> Listing:
@@ -79,7 +80,7 @@ def enrichment(scores: NDArray, cluster: NDArray) -> NDArray[np.float64]:
     return np.where(means > 0, z, -np.inf).take(cluster, axis=1)
 
 
-@njit(nogil=True, cache=True)
+@allocating_kernel
 def _claim(starts: NDArray, columns: NDArray, order: NDArray) -> NDArray:
     cluster, count = np.full(len(order), -1), 0
     for centre in order:

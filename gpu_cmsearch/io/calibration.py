@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from gpu_cmsearch.calibration.background import Background
 from gpu_cmsearch.calibration.model import Calibration
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.io.atomic import atomic_path
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.score_matrix import open_hdf5
+from gpu_cmsearch.runtime.atomic import atomic_path
 from gpu_cmsearch.statistics.gumbel import GumbelFit
 from gpu_cmsearch.statistics.mixture import Tabulated
 

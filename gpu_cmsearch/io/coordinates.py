@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.chains import MIN_CHAIN_LENGTH
-from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.core.chains import MIN_CHAIN_LENGTH
+from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.io.text import open_text
 
 if TYPE_CHECKING:

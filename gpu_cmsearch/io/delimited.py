@@ -13,7 +13,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.text import Text, open_text
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 
 
 def read_embeddings(path: Path) -> dict[str, NDArray]:

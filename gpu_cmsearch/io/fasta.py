@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH
 from gpu_cmsearch.io.text import Text, open_text, peek
-from gpu_cmsearch.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH
 
 logger = logging.getLogger(__name__)
 

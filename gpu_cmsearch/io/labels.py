@@ -4,7 +4,7 @@ import logging
 import re
 from pathlib import Path
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.delimited import Row, column_key, find_header, rows
 from gpu_cmsearch.io.text import open_text
 

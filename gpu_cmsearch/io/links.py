@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.delimited import number, read_table
 
 _LINK_COLUMNS = {

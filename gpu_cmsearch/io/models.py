@@ -7,11 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.model_files import model_files
 
 if TYPE_CHECKING:
-    from gpu_cmsearch.modelling.predict import Prediction, Ranked
+    from gpu_cmsearch.modelling.prediction import Prediction, RankedModel
 
 TABLE = "models.tsv"
 COLUMNS = (
@@ -88,7 +88,7 @@ def _write_query(
     return rows
 
 
-def _row(found: "Ranked") -> dict[str, object]:
+def _row(found: "RankedModel") -> dict[str, object]:
     model = found.model
     shares = {
         "estimated_tmscore": model.estimate,

@@ -6,9 +6,9 @@ from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from gpu_cmsearch.io.atomic import atomic_path
 from gpu_cmsearch.io.delimited import column_key, find_header, rows
 from gpu_cmsearch.io.text import open_text
+from gpu_cmsearch.runtime.atomic import atomic_path
 
 _ID_NAMES = ("id", "ids", "query", "queries", "name", "protein", "domain")
 

@@ -8,13 +8,13 @@ import h5py
 from numpy.typing import NDArray
 
 from gpu_cmsearch.calibration.scores import ScoreMatrix
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits
-from gpu_cmsearch.ids import unify
-from gpu_cmsearch.io import transpose
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits
+from gpu_cmsearch.core.ids import unify
 from gpu_cmsearch.io.delimited import number, read_table
 from gpu_cmsearch.io.fasta import is_fasta, read_fasta
 from gpu_cmsearch.io.text import id_fault
+from gpu_cmsearch.runtime import transpose
 
 
 @contextmanager

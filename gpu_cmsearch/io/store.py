@@ -13,13 +13,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpu_cmsearch import __version__
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.core.version import __version__
 from gpu_cmsearch.io import tree
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.similarity.backgrounds import METHOD
 from gpu_cmsearch.similarity.matching import Subjects
-from gpu_cmsearch.sources import Sources
 
 FORMAT = b"gpu-cmsearch database"
 VERSION = 1

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_cmsearch.chains import MIN_CHAIN_LENGTH, Chain
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.chains import MIN_CHAIN_LENGTH, Chain
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.coordinates import DamagedError, UnusableError, read_traces
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.runtime.progress import Progress, silent
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.limits import MAX_LINE_BYTES
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.limits import MAX_LINE_BYTES
 
 BLOCK_BYTES = 1 << 21
 _HEAD_BYTES = 1 << 16

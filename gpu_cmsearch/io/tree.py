@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.modelling import Aligner
 from gpu_cmsearch.modelling.aligners import Aligners, Query, embedder
 from gpu_cmsearch.modelling.confidence import confidence, features
@@ -17,8 +18,7 @@ from gpu_cmsearch.modelling.posterior import Alignment
 from gpu_cmsearch.modelling.templates import Library
 from gpu_cmsearch.modelling.trace import build_trace
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.sources import Queries, Sources
-from gpu_cmsearch.threads import thread_map
+from gpu_cmsearch.runtime.threads import thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpu_cmsearch.modelling.aligners import Aligners, Evidence
 from gpu_cmsearch.modelling.posterior import Alignment
 from gpu_cmsearch.modelling.templates import Library
-from gpu_cmsearch.similarity.shapes import kernel
+from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 FEATURES = 20
 _WINDOW = 4
@@ -33,7 +33,7 @@ def confidence(table: NDArray[np.float32], weights: NDArray[np.float32]) -> NDAr
     return 1 / (1 + np.exp(-(table @ weights).clip(-30, 30)))
 
 
-@kernel
+@fast_math_kernel
 def _features(
     alignment: NDArray,
     support: NDArray,

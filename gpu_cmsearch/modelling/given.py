@@ -3,20 +3,38 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import positions
-from gpu_cmsearch.ids import examples, join_ids
-from gpu_cmsearch.io.hits.hhr_alignments import Reported
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import positions
+from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.modelling.aligners import Given
 from gpu_cmsearch.modelling.posterior import same_residues
 
 logger = logging.getLogger(__name__)
 
 _UNKNOWN_CONFIDENCE = 0.8
+
+
+class Reported(NamedTuple):
+    """One alignment.
+
+    Attributes:
+        probability: Of homology, from 0 to 1.
+        rows: The query's and the template's, in upper case with `-` for gaps.
+        starts: The residues before each row.
+        confidence: A digit for each column, or a space where the report has none.
+    """
+
+    query: str
+    template: str
+    probability: float
+    rows: tuple[str, str]
+    starts: tuple[int, int]
+    confidence: str
 
 
 def by_pair(

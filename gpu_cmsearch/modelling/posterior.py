@@ -6,8 +6,8 @@ An alignment is an int32 array with one entry a query residue: its template resi
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.similarity.shapes import kernel
-from gpu_cmsearch.similarity.superposition import best_path
+from gpu_cmsearch.align.structure.superposition import best_path
+from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 Alignment = NDArray[np.int32]
 
@@ -48,7 +48,7 @@ def same_residues(first: str, second: str) -> Alignment:
     return pairs if identical >= 0.5 * min(len(a), len(b)) else np.full_like(pairs, -1)
 
 
-@kernel
+@fast_math_kernel
 def _posterior(odds: NDArray, gaps: NDArray, extension: float, inner: float) -> NDArray:
     n, m = odds.shape
     # A gap weighs the same in either direction, so the backward sums are the forward ones reversed.
@@ -63,7 +63,7 @@ def _posterior(odds: NDArray, gaps: NDArray, extension: float, inner: float) -> 
     return out
 
 
-@kernel
+@fast_math_kernel
 def _prefixes(
     odds: NDArray, gaps: NDArray, extension: float, inner: float
 ) -> tuple[NDArray, NDArray, float]:
@@ -98,7 +98,7 @@ def _prefixes(
     return sums, scales, scale + np.log(total)
 
 
-@kernel
+@fast_math_kernel
 def _decode(probabilities: NDArray, least: float) -> NDArray:
     i, j = probabilities.shape
     table = np.empty((i + 1, j + 1), np.float32)

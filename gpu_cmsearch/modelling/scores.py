@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.align.structure.superposition import closeness, move, superpose, tm_distance
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.modelling.posterior import same_residues
-from gpu_cmsearch.similarity.shapes import kernel
-from gpu_cmsearch.similarity.superposition import closeness, move, superpose, tm_distance
+from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 _LEAST_RESIDUES = 3
 _SHORTEST_FRAGMENT = 4
@@ -61,7 +61,7 @@ def _rmsd(a: NDArray, b: NDArray) -> float:
     return float(np.sqrt(max((a * a).sum() + (b * b).sum() - 2 * values.sum(), 0) / a.shape[1]))
 
 
-@kernel
+@fast_math_kernel
 def _search(a: NDArray, b: NDArray, length: int, stride: int) -> tuple[float, float, NDArray]:
     """Return the TM-score, GDT-HA, and the motion of the former."""
     count, d0 = a.shape[1], tm_distance(length)
@@ -90,7 +90,7 @@ def _search(a: NDArray, b: NDArray, length: int, stride: int) -> tuple[float, fl
     return best / length, within.sum() / 4 / length, best_motion
 
 
-@kernel
+@fast_math_kernel
 def _keys(count: int) -> NDArray:
     """Return a well-mixed number for each residue, so that a sum of them names a set."""
     keys, state = np.empty(count, np.uint64), np.uint64(0x9E3779B97F4A7C15)
@@ -100,7 +100,7 @@ def _keys(count: int) -> NDArray:
     return keys
 
 
-@kernel
+@fast_math_kernel
 def _measure(
     a: NDArray, b: NDArray, motion: NDArray, scale: float, squares: NDArray, within: NDArray
 ) -> float:
@@ -118,7 +118,7 @@ def _measure(
     return float(score)
 
 
-@kernel
+@fast_math_kernel
 def _select(squares: NDArray, reach: float, keys: NDArray, weights: NDArray) -> np.uint64:
     """Give weight 1 to the pairs within `reach`, widened until a fit is possible. Name the set."""
     while True:

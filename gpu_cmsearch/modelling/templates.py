@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.align.structure.shapes import describe
+from gpu_cmsearch.align.structure.superposition import align_structures
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.sequences import AMINO_ACIDS
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.modelling.parameters import Parameters
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.similarity.shapes import describe, kernel
-from gpu_cmsearch.similarity.superposition import align_structures
-from gpu_cmsearch.sources import Sources
+from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 ENVIRONMENTS = 64
 
@@ -165,7 +166,7 @@ class Library:
         return structure_profile(self.shape(protein), relatives, self.tables)
 
 
-@kernel
+@fast_math_kernel
 def _burial(xyz: NDArray) -> NDArray:
     length = len(xyz)
     counts = np.zeros(length, np.int64)

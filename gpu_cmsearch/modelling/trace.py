@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.modelling.posterior import Alignment
-from gpu_cmsearch.similarity.shapes import kernel
+from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 STEP = 3.8
 """The distance in Å between consecutive C-alphas. A model keeps within `SLACK` of it."""
@@ -43,7 +43,7 @@ def build_trace(alignment: Alignment, template: NDArray) -> NDArray[np.float32]:
     return _build(alignment, template.astype(np.float64), _MOVES).astype(np.float32)
 
 
-@kernel
+@fast_math_kernel
 def _build(alignment: NDArray, template: NDArray, moves: NDArray) -> NDArray:
     xyz, pull = _guides(alignment, template)
     kept = alignment >= 0
@@ -62,7 +62,7 @@ def _build(alignment: NDArray, template: NDArray, moves: NDArray) -> NDArray:
     return xyz
 
 
-@kernel
+@fast_math_kernel
 def _guides(alignment: NDArray, template: NDArray) -> tuple[NDArray, NDArray]:
     """Return the point that each residue is drawn to, and how strongly.
 
@@ -88,7 +88,7 @@ def _guides(alignment: NDArray, template: NDArray) -> tuple[NDArray, NDArray]:
     return xyz, pull
 
 
-@kernel
+@fast_math_kernel
 def _release(xyz: NDArray, kept: NDArray) -> None:
     """Free residues at the edges of each gap until the chain can reach across it."""
     anchors = np.flatnonzero(kept)
@@ -108,7 +108,7 @@ def _release(xyz: NDArray, kept: NDArray) -> None:
             kept[b], k = False, k + 1
 
 
-@kernel
+@fast_math_kernel
 def _shortfall(xyz: NDArray, a: int, b: int) -> float:
     """Return the Å by which residues a and b are too far apart, or too close, to be joined."""
     distance = _distance(xyz[a], xyz[b])
@@ -117,7 +117,7 @@ def _shortfall(xyz: NDArray, a: int, b: int) -> float:
     return max(distance - _SPAN * (b - a) - 0.6, _CONTACT - distance)
 
 
-@kernel
+@fast_math_kernel
 def _grow(
     xyz: NDArray, placed: NDArray, i: int, way: int, goal: int, pull: float, moves: NDArray
 ) -> None:
@@ -147,7 +147,7 @@ def _grow(
     placed[i] = True
 
 
-@kernel
+@fast_math_kernel
 def _frame(xyz: NDArray, placed: NDArray, last: int, way: int) -> NDArray:
     """Return the axes along, across and normal to the chain's last two steps."""
     frame = np.zeros((3, 3))
@@ -163,14 +163,14 @@ def _frame(xyz: NDArray, placed: NDArray, last: int, way: int) -> NDArray:
     return frame
 
 
-@kernel
+@fast_math_kernel
 def _cross(a: NDArray, b: NDArray, out: NDArray) -> None:
     for axis in range(3):
         out[axis] = a[axis - 2] * b[axis - 1] - a[axis - 1] * b[axis - 2]
     _normalise(out)
 
 
-@kernel
+@fast_math_kernel
 def _normalise(vector: NDArray) -> None:
     vector[2] += 1e-9  # So that even a zero vector has a direction.
     norm = np.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2)
@@ -178,13 +178,13 @@ def _normalise(vector: NDArray) -> None:
         vector[axis] /= norm
 
 
-@kernel
+@fast_math_kernel
 def _copy(point: NDArray, out: NDArray) -> None:
     for axis in range(3):  # Assigning a slice takes Numba seconds to compile.
         out[axis] = point[axis]
 
 
-@kernel
+@fast_math_kernel
 def _relax(xyz: NDArray, kept: NDArray, alignment: NDArray) -> None:
     """Move residues in turn to meet each bound on a distance. The template's give way least."""
     length = len(xyz)
@@ -212,7 +212,7 @@ def _relax(xyz: NDArray, kept: NDArray, alignment: NDArray) -> None:
             _restrain(xyz, i, i + 1, STEP - slack, STEP + slack, give[i], give[i + 1])
 
 
-@kernel
+@fast_math_kernel
 def _restrain(
     xyz: NDArray, a: int, b: int, low: float, high: float, give_a: float, give_b: float
 ) -> None:
@@ -228,6 +228,6 @@ def _restrain(
         xyz[b, axis] -= give_b * share * gap
 
 
-@kernel
+@fast_math_kernel
 def _distance(a: NDArray, b: NDArray) -> float:
     return np.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)

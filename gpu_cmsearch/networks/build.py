@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import block_array, csr_array, diags_array, eye_array, vstack
 
-from gpu_cmsearch.choices import Preset
-from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.core.choices import Preset
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.networks.domains import Domains, find_domains
 from gpu_cmsearch.networks.embedded import combine
 from gpu_cmsearch.networks.entrance import Entrance
 from gpu_cmsearch.networks.graph import neighbour_graph, symmetric
 from gpu_cmsearch.networks.space import Space, learn_space
 from gpu_cmsearch.networks.weights import Weighting, score_scale
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, nearest
 from gpu_cmsearch.solvers.problem import Problem, normalise, unit_starts
-from gpu_cmsearch.sources import Queries, Sources
 
 _SCALE_SAMPLE = 200_000
 _HUB_PERCENTILE = 95

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace, raise_to
+from gpu_cmsearch.runtime.jit import allocating_kernel
 from gpu_cmsearch.runtime.sparse import from_entries, nearest
 
 _CONFIDENT = 0.2  # The least weight of a hit that can show a cut.
@@ -134,7 +134,7 @@ def find_domains(proteins: int, weighted: Iterable[tuple[Pairs, NDArray]]) -> Do
     return Domains(np.concatenate(owners).astype(np.int32), np.concatenate(firsts).astype(np.int32))
 
 
-@njit(nogil=True, cache=True)
+@allocating_kernel
 def _cuts(starts: NDArray, first: NDArray, last: NDArray, weight: NDArray) -> list[tuple[int, int]]:
     """Return (protein, first residue) of the further domains: the best cut, then each side's."""
     cuts = []

@@ -7,10 +7,10 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.networks.space import Space
 from gpu_cmsearch.networks.weights import Weighting
-from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.similarity.alignment import log_pvalues
 
 _NO_HIT = -5.0  # -ln E of a pair that the sequence search did not report.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.networks.weights import Weighting
-from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import Array, Csr, namespace
 from gpu_cmsearch.runtime.sparse import (
     entry_rows,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.threads import thread_map
+from gpu_cmsearch.runtime.threads import thread_map
 
 _COMPONENTS = 1024
 _DIMENSIONS = 512

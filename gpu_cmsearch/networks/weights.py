@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.choices import Preset
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Kind
-from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.core.choices import Preset
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import namespace, raise_to
 
 Weights = NDArray[np.float64]

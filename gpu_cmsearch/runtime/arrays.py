@@ -49,9 +49,10 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray | np.generic) else sys.modules["cupy"]
 
 
-def primitives(package: str, array: Array) -> Any:
-    """Return the one of a package's modules `cpu` and `cuda` that works on an array."""
-    return import_module(f"{package}.{'cpu' if namespace(array) is np else 'cuda'}")
+def primitives(package: str, where: Array | ModuleType) -> Any:
+    """Return the one of a package's modules `cpu` and `cuda` that suits an array or its module."""
+    xp = where if isinstance(where, ModuleType) else namespace(where)
+    return import_module(f"{package}.{'cpu' if xp is np else 'cuda'}")
 
 
 def to_device(value: Value, xp: ModuleType) -> Value:

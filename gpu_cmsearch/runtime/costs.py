@@ -3,7 +3,7 @@
 The rates are round figures for one AVX2 core.
 """
 
-from gpu_cmsearch.threads import thread_count
+from gpu_cmsearch.runtime.threads import thread_count
 
 GPU_START_SECONDS = 2.0
 """Importing CuPy, making a context and loading cached kernels. Measured beside an H100."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.statistics.gumbel import fit_gumbel
 
 _TAIL = 32  # The scores of a subject that are fitted. The others are censored.

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_cmsearch.backends.base import Backend, Runner
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import Array, Csr, namespace, to_device, to_host
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.sparse import (
     cells,
     entry_rows,
@@ -22,7 +23,7 @@ from gpu_cmsearch.runtime.sparse import (
     with_values,
 )
 from gpu_cmsearch.solvers import load
-from gpu_cmsearch.sources import Queries
+from gpu_cmsearch.solvers.program import Runner
 
 POOL = 200
 """The fewest propagated scores ranked for a query, and the most direct hits added to them."""

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.sparse import block_array, csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.core.sources import Queries
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import unit_starts
-from gpu_cmsearch.sources import Queries
 
 Network = Literal["sequence", "link", "structure"]
 _LEAST_SHARE = 0.005

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends.base import Backend
-from gpu_cmsearch.choices import Preset, Solver
+from gpu_cmsearch.core.choices import Preset, Solver
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources, assign_folds
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.networks.weights import sigmoid
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress
 from gpu_cmsearch.runtime.arrays import to_host
+from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.search.backgrounds import fit_backgrounds
 from gpu_cmsearch.search.candidates import Candidates, Finder
 from gpu_cmsearch.search.orphans import orphan_edges
 from gpu_cmsearch.search.ranker import KNOTS, Ranker, features, log_odds
 from gpu_cmsearch.search.truth import chance_unrelated, different_folds
-from gpu_cmsearch.sources import Sources, assign_folds
 
 # Queries are held out until their work, in graph entries, reaches a budget.
 _FEWEST_QUERIES, _MOST_QUERIES, _BUDGET = 1024, 8192, 1e10

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.build import Networks, build_networks
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.search.ranker import Ranker
-from gpu_cmsearch.sources import Sources
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.runtime.sparse import from_entries, nearest, through
-from gpu_cmsearch.sources import Queries, Sources
 
 _MOST_STRAYS = 4096
 _UNRELATED = 0.9

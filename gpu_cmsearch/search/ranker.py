@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.choices import Preset
+from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.runtime.arrays import Array, namespace
 from gpu_cmsearch.search.candidates import STRONG, Candidates
 

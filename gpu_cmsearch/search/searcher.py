@@ -7,13 +7,13 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends.base import Backend
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.runtime.arrays import Array, namespace, to_device, to_host
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.search.candidates import STRONG, Candidates, Finder
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.via import Tracer
-from gpu_cmsearch.sources import Queries
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gpu_cmsearch.backends.base import Backend
 from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.similarity.matching import Matcher, Subjects, block_residues
-from gpu_cmsearch.sources import Queries
 
 _MOST_QUERIES = 2048
 

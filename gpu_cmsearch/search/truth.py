@@ -4,15 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.base import Backend
-from gpu_cmsearch.hits import Kind
-from gpu_cmsearch.labels import Labels
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.solvers import load
-from gpu_cmsearch.solvers.problem import Problem, Settings
-from gpu_cmsearch.sources import Sources
+from gpu_cmsearch.solvers.problem import Problem
 
-_DIFFUSION = Settings.checked("exact", 0.0, 0.9, 1e-4, "float32")
+_DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-4, "float32")
 # The closeness at which two structures are as likely of one fold as not. Structure searches list
 # more distant pairs than tables of TM-scores do.
 _EVEN_CLOSENESS = 3.3e-5

@@ -21,12 +21,12 @@ import numpy as np
 
 from gpu_cmsearch.align.sequence import SATURATED, scan
 from gpu_cmsearch.align.tables import BLOSUM62, GAPPED_LAMBDA, Tables
-from gpu_cmsearch.backends.base import Backend
-from gpu_cmsearch.backends.gumbel import Status
 from gpu_cmsearch.core.sequences import SHARES, UNKNOWN, Sequences
-from gpu_cmsearch.runtime.arrays import Array, namespace, run_of_each, to_device
+from gpu_cmsearch.runtime.arrays import Array, namespace, primitives, run_of_each, to_device
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.similarity.decoys import FOR_A_QUERY, FOR_A_SUBJECT, Decoys, decoys
 from gpu_cmsearch.statistics.gumbel import MIN_SCORES, make_samples
+from gpu_cmsearch.statistics.gumbel.method import Status
 
 METHOD = 1
 """Raised whenever masks, scores or decoys change, so that stored backgrounds are fitted again."""
@@ -94,7 +94,7 @@ class Backgrounds:
         biased, ordinary = scores[:, : -len(against.offsets)], scores[:, -len(against.offsets) :]
         no_threshold = np.full(rows, np.nan), np.zeros(rows)
         samples = make_samples(ordinary - against.offsets, None, None, *no_threshold, xp)
-        fits = self._backend.gumbel().fit(samples, MIN_SCORES)
+        fits = primitives("gpu_cmsearch.statistics.gumbel", xp).fit(samples, MIN_SCORES)
         fitted = fits[:, 2:] == Status.OK.value
         location = xp.where(fitted, fits[:, :1], against.location).clip(_LEAST_LOCATION)
         scale = xp.where(fitted, 1 / fits[:, 1:2], 0).clip(_LEAST_SCALE)

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.io.checkpoint import Checkpoint
-from gpu_cmsearch.progress import Progress
-from gpu_cmsearch.threads import Mapper, thread_count
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.runtime.checkpoint import Checkpoint
+from gpu_cmsearch.runtime.progress import Progress
+from gpu_cmsearch.runtime.threads import Mapper, thread_count
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ HIT = np.dtype([("query", "i4"), ("target", "i4"), ("value", "f8"), ("ranges", "
 
 
 @dataclass(frozen=True)
-class Runner:
+class BlockRunner:
     """Where blocks run, who is told of their progress, and where their results are kept.
 
     Attributes:

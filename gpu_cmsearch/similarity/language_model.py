@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.choices import BackendName, choose
-from gpu_cmsearch.errors import BackendError, InputError, LimitError
-from gpu_cmsearch.progress import Progress, silent
+from gpu_cmsearch.core.choices import BackendName, choose
+from gpu_cmsearch.core.errors import BackendError, InputError, LimitError
 from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 

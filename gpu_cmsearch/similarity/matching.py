@@ -7,11 +7,11 @@ import numpy as np
 
 from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan, score_pairs
 from gpu_cmsearch.align.tables import BLOSUM62, Tables
-from gpu_cmsearch.backends.base import Backend
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences
-from gpu_cmsearch.hits import Kind
-from gpu_cmsearch.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import Array, expand_ranges, offsets, to_device
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.similarity.backgrounds import Backgrounds
 from gpu_cmsearch.similarity.masking import mask
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.similarity.blocks import Runner, unordered
-from gpu_cmsearch.similarity.shapes import LANES, describe, interleave, scan
-from gpu_cmsearch.similarity.superposition import estimate_tmscore
-from gpu_cmsearch.threads import split, thread_map
+from gpu_cmsearch.align.structure.shapes import LANES, describe, interleave, scan
+from gpu_cmsearch.align.structure.superposition import estimate_tmscore
+from gpu_cmsearch.runtime.threads import split, thread_map
+from gpu_cmsearch.similarity.blocks import BlockRunner, unordered
 
 # The mean TM-score is at most (1 + shorter / longer) / 2, which is 0.6 at this ratio of lengths.
 _LENGTH_RATIO = 5
@@ -43,7 +43,7 @@ class _Estimates(NamedTuple):
     chains: dict[int, tuple[NDArray[np.float32], NDArray[np.int8]]]
 
 
-def choose_pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: Runner) -> NDArray:
+def choose_pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: BlockRunner) -> NDArray:
     """Return the (pairs, 2) chains, i < j, that are alike or among a new chain's nearest.
 
     Args:
@@ -72,7 +72,9 @@ def choose_pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: Runne
     return _select(pairs, np.concatenate([np.empty(0, np.float32), *estimates]), is_new)
 
 
-def _shortlists(segments: list[NDArray], lengths: NDArray, new: NDArray, runner: Runner) -> NDArray:
+def _shortlists(
+    segments: list[NDArray], lengths: NDArray, new: NDArray, runner: BlockRunner
+) -> NDArray:
     """Return the pairs in which one chain is on the shortlist of the other."""
     batches = [interleave(segments[at : at + LANES]) for at in range(0, len(segments), LANES)]
     shortlist = int(np.clip(_SHORTLIST_SHARE * len(segments), *_SHORTLIST_LIMITS))

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences, check_sequences
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.pairs import Pairs
-from gpu_cmsearch.progress import Progress, silent
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper, split
 from gpu_cmsearch.similarity.backgrounds import COLUMNS, METHOD, Backgrounds
-from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits
+from gpu_cmsearch.similarity.blocks import HIT, BlockRunner, as_hits
 from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.matching import MOST_RESIDUES, Matcher, Subjects, block_residues
-from gpu_cmsearch.threads import Mapper, split
 
 _SHARD_RESIDUES = 4_000_000
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
@@ -52,7 +52,7 @@ class Comparer:
         progress: Progress = silent,
         mapper: Mapper | None = None,
     ) -> None:
-        self._backend, self._runner = backend, Runner(checkpoint, progress, mapper)
+        self._backend, self._runner = backend, BlockRunner(checkpoint, progress, mapper)
         self._fitted: dict[str, tuple[bytes, NDArray]] = {}
 
     def remember(self, subjects: Subjects, sequences: Sequence[str]) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.progress import Progress, silent
-from gpu_cmsearch.similarity.blocks import HIT, Runner, as_hits, process_map, unordered
-from gpu_cmsearch.similarity.tmalign import Pairs, align_pairs
-from gpu_cmsearch.threads import Mapper, split
+from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper, split
+from gpu_cmsearch.similarity.blocks import HIT, BlockRunner, as_hits, process_map, unordered
+from gpu_cmsearch.similarity.tmalign import ChainPairs, align_pairs
 
 SMALL_SET = 32
 """Up to this many chains, every pair is aligned."""
@@ -45,7 +45,7 @@ def compare_structures(
     traces = [chains[name].xyz for name in names]
     wanted = set(names if new is None else new)
     is_new = np.array([name in wanted for name in names], bool)
-    runner = Runner(checkpoint, progress, mapper)
+    runner = BlockRunner(checkpoint, progress, mapper)
     rows = _align(traces, _pairs(traces, is_new, runner), runner)
     turn = ~is_new[rows["query"]]  # A row's query is a new chain.
     rows["query"][turn], rows["target"][turn] = rows["target"][turn], rows["query"][turn]
@@ -69,7 +69,9 @@ def _check(chains: Mapping[str, Chain], new: Collection[str]) -> None:
             )
 
 
-def _pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: Runner) -> NDArray[np.int32]:
+def _pairs(
+    traces: list[NDArray], is_new: NDArray[np.bool_], runner: BlockRunner
+) -> NDArray[np.int32]:
     """Return the pairs (i, j), i < j, to align."""
     if len(traces) <= SMALL_SET or not is_new.any():
         grid = np.meshgrid(np.flatnonzero(is_new), np.arange(len(traces)))
@@ -79,14 +81,14 @@ def _pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: Runner) -> 
     return choose_pairs(traces, is_new, runner)
 
 
-def _align(traces: list[NDArray], pairs: NDArray[np.int32], runner: Runner) -> NDArray:
+def _align(traces: list[NDArray], pairs: NDArray[np.int32], runner: BlockRunner) -> NDArray:
     lengths = np.array([len(trace) for trace in traces], np.int64)
     cells = lengths[pairs].prod(axis=1)
     blocks = [pairs[rows] for rows in split(cells, _BLOCK_CELLS)]
     results = runner.run(
         "Aligning structures",
         align_pairs,
-        lambda b: Pairs(blocks[b], {i: traces[i] for i in np.unique(blocks[b]).tolist()}),
+        lambda b: ChainPairs(blocks[b], {i: traces[i] for i in np.unique(blocks[b]).tolist()}),
         [len(block) for block in blocks],
         inputs=[version("tmtools"), pairs, *traces],
         # tmtools holds the GIL. Starting processes takes about as long as two blocks do.

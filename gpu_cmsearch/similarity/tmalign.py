@@ -10,14 +10,14 @@ from gpu_cmsearch.similarity.blocks import HIT
 _CLOSE = ord(":")  # TM-align's mark for aligned residues within 5 Å.
 
 
-class Pairs(NamedTuple):
+class ChainPairs(NamedTuple):
     """A block of pairs: (pairs, 2) chain numbers, and the C-alphas of the chains that they name."""
 
     pairs: NDArray[np.int32]
     traces: dict[int, NDArray[np.float32]]
 
 
-def align_pairs(block: Pairs) -> NDArray:
+def align_pairs(block: ChainPairs) -> NDArray:
     """Return a `HIT` row for each pair: the mean of the two TM-scores, and the aligned span."""
     from tmtools import tm_align
 

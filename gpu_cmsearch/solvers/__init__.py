@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.base import Backend, Runner
-from gpu_cmsearch.choices import Solver
+from gpu_cmsearch.core.choices import Solver
+from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.runtime import costs
-from gpu_cmsearch.solvers.problem import Problem, Settings, unit_starts
+from gpu_cmsearch.runtime.arrays import primitives
+from gpu_cmsearch.runtime.backends import Backend, get_backend
+from gpu_cmsearch.solvers.problem import Problem, unit_starts
+from gpu_cmsearch.solvers.program import Runner
 from gpu_cmsearch.solvers.recurrences import compile_program
 
 
@@ -51,7 +53,7 @@ def propagate(
     Raises:
         InputError: An argument is wrong. The message names it.
     """
-    settings = Settings.checked(solver, alpha, beta, tol, dtype)
+    settings = SolverSettings.checked(solver, alpha, beta, tol, dtype)
     problem = Problem.checked(gamma, delta, links)
     starts = unit_starts(rows, problem.links.shape[0])
     entries, nodes = problem.sequence.nnz + problem.structure.nnz, max(problem.links.shape)
@@ -74,11 +76,13 @@ def prepare(
     backend: str = "auto",
 ) -> Runner:
     """Do the set-up of `propagate` once, for many batches of `unit_starts`."""
-    settings = Settings.checked(solver, alpha, beta, tol, dtype)
+    settings = SolverSettings.checked(solver, alpha, beta, tol, dtype)
     return load(Problem.checked(gamma, delta, links), settings, get_backend(backend))
 
 
-def load(problem: Problem, settings: Settings, backend: Backend, *, factor: bool = True) -> Runner:
+def load(
+    problem: Problem, settings: SolverSettings, backend: Backend, *, factor: bool = True
+) -> Runner:
     """Return a solver that is ready on the back end's device.
 
     With `factor` false, `two-step` makes no sparse factor, which a few rows would not repay.
@@ -87,5 +91,6 @@ def load(problem: Problem, settings: Settings, backend: Backend, *, factor: bool
         from gpu_cmsearch.solvers.direct import Factorisation
 
         return Factorisation(problem, backend).load(settings)
-    program = compile_program(problem, settings, substitutes=factor and backend.substitutes)
-    return backend.load(program, settings.dtype)
+    device = primitives(__name__, backend.xp)
+    program = compile_program(problem, settings, substitutes=factor and device.SUBSTITUTES)
+    return device.load(program, settings.dtype)

@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from gpu_cmsearch.backends.base import Backend, Top
-from gpu_cmsearch.errors import LimitError
-from gpu_cmsearch.runtime.arrays import Csr, expand, namespace, to_device, to_host
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.core.errors import LimitError
+from gpu_cmsearch.runtime.arrays import Csr, expand, namespace, primitives, to_device, to_host
+from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.sparse import entry_rows
 from gpu_cmsearch.solvers.ordering import inverse, reordered
-from gpu_cmsearch.solvers.problem import Problem, Settings
+from gpu_cmsearch.solvers.problem import Problem
+from gpu_cmsearch.solvers.program import Top
 
 # cuSOLVER's eigh is reported to fail above this, and LAPACK's 32-bit workspace a little later.
 MAX_COMPONENT = 25_000
@@ -54,9 +56,10 @@ class _Spectrum:
     def __init__(self, graph: csr_array, blocks: Blocks, backend: Backend) -> None:
         self.xp, self.order, self.spans = backend.xp, blocks.order, blocks.spans
         self.values, self.vectors = self.xp.empty(len(self.order)), []
+        eigh = primitives(__package__, self.xp).eigh
         graph = reordered(graph, self.order, self.order)
         for span in self.spans:
-            self.values[span], vectors = backend.eigh(self.xp.asarray(graph[span, span].toarray()))
+            self.values[span], vectors = eigh(self.xp.asarray(graph[span, span].toarray()))
             self.vectors.append(vectors)
 
     def project(self, rows: csr_array) -> Iterator[tuple[Any, slice, Any]]:
@@ -93,7 +96,7 @@ class Factorisation:
         self.structure = _Spectrum(problem.structure, columns, backend)
         self.links = reordered(problem.links, rows.order, columns.order)
 
-    def load(self, settings: Settings) -> "DirectRunner":
+    def load(self, settings: SolverSettings) -> "DirectRunner":
         """Return a `Runner` for the settings' equation."""
         xp, left, right = self.backend.xp, self.sequence, self.structure
         core = xp.zeros(self.links.shape)
@@ -125,10 +128,11 @@ class DirectRunner:
     def top(self, starts: Csr, k: int, floor: float, pinned: Csr | None = None) -> Top:
         backend, top = self._factors.backend, Top.empty(starts, k, self._dtype, pinned)
         xp, theirs = backend.xp, namespace(starts.data)
+        select_top = primitives(__package__, xp).select_top
         marked = None if pinned is None else to_device(pinned, xp)
         for rows, block in self._blocks(to_host(starts)):  # The host picks the blocks to use.
             at = theirs.asarray(rows)
-            top.columns[at], top.values[at] = to_device(backend.select_top(block, k, floor), theirs)
+            top.columns[at], top.values[at] = to_device(select_top(block, k, floor), theirs)
             if marked is not None:
                 place, entries = expand(marked.indptr, xp.asarray(rows))
                 at, values = to_device((entries, block[place, marked.indices[entries]]), theirs)

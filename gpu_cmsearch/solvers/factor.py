@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
+from gpu_cmsearch.runtime.jit import allocating_kernel
 from gpu_cmsearch.solvers.ordering import inverse, reordered
 
 # Finding an elimination order is itself superlinear, so it is not tried past these sizes.
@@ -51,7 +51,7 @@ def cheap_factor(graph: csr_array, alpha: float, terms: int) -> Factor | None:
     return Factor(order[inverse(factors.perm_c)], lower, 1 / factors.U.diagonal())
 
 
-@njit(nogil=True, cache=True)
+@allocating_kernel
 def _fits(starts: NDArray, columns: NDArray, most: float) -> bool:
     """Walk the elimination tree to count the factor's entries and operations, up to the limits."""
     count = len(starts) - 1

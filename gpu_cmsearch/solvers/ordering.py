@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.jit import kernel
+from gpu_cmsearch.runtime.jit import kernel
 
 _RUN = 256
 

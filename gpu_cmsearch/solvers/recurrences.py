@@ -11,21 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.program import Product, Program, Substitution, Term
-from gpu_cmsearch.choices import Solver
-from gpu_cmsearch.errors import LimitError
+from gpu_cmsearch.core.choices import Solver
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.core.errors import LimitError
+from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.solvers.factor import Factor, cheap_factor
 from gpu_cmsearch.solvers.ordering import inverse, local_order, predictable, reordered
-from gpu_cmsearch.solvers.problem import Problem, Settings
+from gpu_cmsearch.solvers.problem import Problem
+from gpu_cmsearch.solvers.program import Product, Program, Substitution, Term
 from gpu_cmsearch.solvers.series import separate, term_count
-from gpu_cmsearch.threads import thread_map
 
 _SEQUENCE, _LINKS, _STRUCTURE = range(3)
 _FLUSH_SHARE = 0.2  # Of the error allowed, the share spent on treating tiny values as zero.
 _MAX_ITERATIONS = 100_000
 
 
-def compile_program(problem: Problem, settings: Settings, *, substitutes: bool) -> Program:
+def compile_program(problem: Problem, settings: SolverSettings, *, substitutes: bool) -> Program:
     """Return steps whose result is within `settings.tol` of the solution, rounding aside.
 
     The bound holds for every start vector of Euclidean length at most 1.
@@ -102,7 +103,7 @@ class _Writer:
         return out
 
 
-def _iterate(writer: _Writer, settings: Settings, budget: float) -> int:
+def _iterate(writer: _Writer, settings: SolverSettings, budget: float) -> int:
     """Eq. 11 and 14. After t iterations the error is at most α^t, and each side gets half."""
 
     def converge(matrix: int, start: int, weight: float) -> int:
@@ -127,7 +128,7 @@ def _iterate(writer: _Writer, settings: Settings, budget: float) -> int:
 
 def _recur(
     writer: _Writer,
-    settings: Settings,
+    settings: SolverSettings,
     budget: float,
     sequence: Factor | None,
     structure: Factor | None,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import LimitError
+from gpu_cmsearch.core.errors import LimitError
 
 _EPS = np.finfo(np.float64).eps
 _MAX_SAMPLES = 4096

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

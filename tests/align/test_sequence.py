@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from gpu_cmsearch.align import sequence as aligner
 from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan, score_pairs
 from gpu_cmsearch.align.tables import BLOSUM62, LARGEST, Tables
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.core.sequences import AMINO_ACIDS, Sequences
 from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.lanes import register_bytes
 from tests.support.alignment import all_alignments, best_alignment
 

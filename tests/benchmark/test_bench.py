@@ -8,16 +8,16 @@ import pytest
 from scipy.sparse import eye_array
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.backends import gpu
-from gpu_cmsearch.backends.cpu.gumbel import NumbaGumbel
-from gpu_cmsearch.backends.cpu.runner import CpuRunner
-from gpu_cmsearch.backends.program import Product, Program, Substitution
 from gpu_cmsearch.benchmark import hardware, suite
 from gpu_cmsearch.benchmark.propagation import values_moved
 from gpu_cmsearch.benchmark.suite import benchmark
-from gpu_cmsearch.choices import Precision, Solver
 from gpu_cmsearch.cli.app import app
+from gpu_cmsearch.core.choices import Precision, Solver
+from gpu_cmsearch.runtime import cuda as gpu
 from gpu_cmsearch.solvers import direct
+from gpu_cmsearch.solvers.cpu import CpuRunner
+from gpu_cmsearch.solvers.program import Product, Program, Substitution
+from gpu_cmsearch.statistics.gumbel import cpu as cpu_fits
 from tests.support.databases import World
 
 QUICK = ["--seconds", "0", "--precision", "float32", "--solver", "exact"]
@@ -85,9 +85,9 @@ def test_a_database_gives_the_networks(run, tmp_path):
 
 
 def test_wrong_answers_fail_the_command(run, monkeypatch, capsys):
-    top, fit = CpuRunner.top, NumbaGumbel.fit
+    top, fit = CpuRunner.top, cpu_fits.fit
     monkeypatch.setattr(CpuRunner, "top", lambda self, starts, *a: top(self, starts * 1.01, *a))
-    monkeypatch.setattr(NumbaGumbel, "fit", lambda *arguments: fit(*arguments) * 1.001)
+    monkeypatch.setattr(cpu_fits, "fit", lambda *arguments: fit(*arguments) * 1.001)
     with pytest.raises(cm.BackendError, match="exact on numpy, gumbel on numpy"):
         run("--size", 110, *QUICK, "--backend", "numpy")
     assert capsys.readouterr().out.count("WRONG") == 2

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.backends import describe_backends
+from gpu_cmsearch.runtime.backends import describe_backends
 from tests.support.databases import World
 
 

@@ -133,4 +133,4 @@ def test_a_local_search_loads_nothing_of_the_cluster(cli, files):
     imports = cli("search", *files, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "gpu_cmsearch.search.searcher" in modules
-    assert modules.isdisjoint({"dask", "distributed", "gpu_cmsearch.cluster"})
+    assert modules.isdisjoint({"dask", "distributed", "gpu_cmsearch.runtime.cluster"})

@@ -9,9 +9,9 @@ from itertools import count, islice
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch import cluster
-from gpu_cmsearch.choices import Solver, choose
-from gpu_cmsearch.cluster import connect
+from gpu_cmsearch.core.choices import Solver, choose
+from gpu_cmsearch.runtime import cluster
+from gpu_cmsearch.runtime.cluster import connect
 from tests.support.tasks import Block, Bulky, Counted, Missing, read_block
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.search.index import derive
 from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.similarity.alignment import log_pvalues
@@ -175,7 +175,7 @@ def test_the_back_end_numpy_never_touches_cuda(tmp_path, monkeypatch):
 
     for name in ("is_available", "_lazy_init", "empty_cache"):
         monkeypatch.setattr(torch.cuda, name, touch)
-    monkeypatch.setattr("gpu_cmsearch.backends.gpu.has_driver", touch)
+    monkeypatch.setattr("gpu_cmsearch.runtime.cuda.has_driver", touch)
     monkeypatch.setattr("gpu_cmsearch.runtime.costs.GPU_START_SECONDS", -1)
     chains, cpu = proteins.make_families(2, 4), {"backend": "numpy"}
     similar = tm_scores([(a, b, 0.8) for a in chains for b in chains if a[:2] == b[:2]])

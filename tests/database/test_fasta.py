@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gpu_cmsearch as cm
+from gpu_cmsearch.benchmark.simulation import split_universe
 from gpu_cmsearch.similarity import sequence
-from gpu_cmsearch.simulation import split_universe
 from tests.support import proteins
 from tests.support.databases import hits_only, tm_scores
 
@@ -98,7 +98,7 @@ def test_memory_does_not_grow_with_the_queries(db, tmp_path, monkeypatch):
     monkeypatch.setattr("gpu_cmsearch.io.spool._IN_MEMORY_BYTES", 1000)
     monkeypatch.setattr("gpu_cmsearch.io.spool._RECORDS", 50)
     monkeypatch.setattr("gpu_cmsearch.io.text.BLOCK_BYTES", 4096)
-    monkeypatch.setattr("gpu_cmsearch.backends.cpu.backend.thread_map", map)  # A steady peak.
+    monkeypatch.setattr("gpu_cmsearch.runtime.backends.thread_map", map)  # A steady peak.
     texts, peaks = list(QUERIES.values()), []
     for count in (300, 300, 2400):
         records = {f"q{n}": texts[n % len(texts)] for n in range(count)}

@@ -3,8 +3,8 @@ import pytest
 from scipy.sparse import csr_array
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.search.candidates import Finder
 from gpu_cmsearch.search.via import Tracer
 from tests.support import graphs
@@ -84,8 +84,8 @@ def test_hits_do_not_depend_on_the_batch_the_threads_or_the_row_order(
 ):
     asked = [row for row in world.asked if row[0] < "sim540"]
     together = db.search(evalues(asked), backend=backend).to_pandas()
-    monkeypatch.setattr("gpu_cmsearch.threads.thread_count", lambda: 3)
-    monkeypatch.setattr(type(get_backend(backend)), "block_cells", 1000)
+    monkeypatch.setattr("gpu_cmsearch.runtime.threads.thread_count", lambda: 3)
+    monkeypatch.setattr(Backend, "block_cells", property(lambda _: 1000), raising=False)
     for names in ({asked[0][0]}, {row[0] for row in asked[::4]}):
         part = db.search(evalues([row for row in asked[::-1] if row[0] in names]), backend=backend)
         assert (

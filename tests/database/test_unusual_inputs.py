@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.hits import Hits
+from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.networks.weights import score_scale
 from tests.support.databases import evalues, hits_only, tm_scores
 

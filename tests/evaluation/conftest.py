@@ -1,7 +1,7 @@
 import pytest
 
 from gpu_cmsearch import Database
-from gpu_cmsearch.simulation import simulate
+from gpu_cmsearch.benchmark.simulation import simulate
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.evaluation import compare, measurement
 from gpu_cmsearch.evaluation.fold import Fold
 from gpu_cmsearch.evaluation.validation import deal
-from gpu_cmsearch.options import Options
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.solvers import direct
 from tests.support import graphs
 

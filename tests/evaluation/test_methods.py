@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.evaluation import baselines, walk
-from gpu_cmsearch.evaluation.fold import Fold, calibrated, propagated, structure_only
+from gpu_cmsearch.evaluation.fold import Fold, propagated, ranked, structure_only
 from gpu_cmsearch.evaluation.validation import deal
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.pairs import Pairs
+from gpu_cmsearch.runtime.backends import get_backend
 from tests.support import graphs
 
-METHODS = {"raw": propagated, "calibrated": calibrated, "direct": baselines.direct}
+METHODS = {"raw": propagated, "calibrated": ranked, "direct": baselines.direct}
 METHODS |= {name: next(iter(grid.values())) for name, grid in baselines.grids().items()}
 
 

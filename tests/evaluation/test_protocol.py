@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from gpu_cmsearch import InputError
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.evaluation import evaluate, fold
 from gpu_cmsearch.evaluation.baselines import direct
 from gpu_cmsearch.evaluation.truth import label_truth
 from gpu_cmsearch.evaluation.validation import Plan, View, deal, tune
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.labels import Labels
-from gpu_cmsearch.options import Options
-from gpu_cmsearch.progress import silent
+from gpu_cmsearch.runtime.progress import silent
 
 PAPER = Options.of("paper")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.sparse import eye_array
 
-from gpu_cmsearch.backends import gpu
 from gpu_cmsearch.benchmark.workloads import Workload
+from gpu_cmsearch.runtime import cuda as gpu
 from tests.support.programs import random_sparse
 
 

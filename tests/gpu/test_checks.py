@@ -28,7 +28,7 @@ __global__ void collect(T* out) {
 @pytest.fixture
 def declare(monkeypatch, tmp_path):
     def declare(name, signature, variant):
-        from gpu_cmsearch.backends.gpu import kernel
+        from gpu_cmsearch.runtime.cuda import kernel
 
         (tmp_path / "checks.cuh").write_text(SOURCE)
         (tmp_path / "checks.cu").write_text('#include "checks.cuh"\n')

@@ -19,7 +19,7 @@ def kernels():
 
 
 def _is_kernel(value):
-    from gpu_cmsearch.backends.gpu.kernel import Kernel
+    from gpu_cmsearch.runtime.cuda.kernel import Kernel
 
     return isinstance(value, Kernel)
 
@@ -37,7 +37,7 @@ def nvrtc():
 
 
 def test_every_kernel_is_declared(kernels):
-    from gpu_cmsearch.backends.gpu.kernel import FOLDER, read_source
+    from gpu_cmsearch.runtime.cuda.kernel import FOLDER, read_source
 
     pattern = r"__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)"
     written = {
@@ -50,14 +50,14 @@ def test_every_kernel_is_declared(kernels):
 
 def test_the_sources_are_ascii(kernels):
     """CuPy saves a source in the locale's encoding before it compiles it."""
-    from gpu_cmsearch.backends.gpu.kernel import read_source
+    from gpu_cmsearch.runtime.cuda.kernel import read_source
 
     assert [kernel.file for kernel in kernels if not read_source(kernel.file).isascii()] == []
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_every_instantiation_compiles_without_warnings(kernels, nvrtc, architecture):
-    from gpu_cmsearch.backends.gpu.kernel import OPTIONS, read_source
+    from gpu_cmsearch.runtime.cuda.kernel import OPTIONS, read_source
 
     options = [*OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=--warn-on-spills"]
     for file in {kernel.file for kernel in kernels}:

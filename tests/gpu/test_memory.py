@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.errors import LimitError
-from tests.support.programs import random_program, random_sparse
+from gpu_cmsearch.core.errors import LimitError
+from gpu_cmsearch.runtime.backends import get_backend
+from tests.support.programs import random_program, random_sparse, solver_primitives
 
 FLOAT32 = np.dtype(np.float32)
 ROWS, N, M = 150, 100, 120
@@ -28,8 +28,8 @@ def answers(runner, starts, pinned):
 @pytest.mark.parametrize("reported", [True, False], ids=["planned", "unforeseen"])
 def test_little_memory_gives_the_same_bits(emulated, job, room, reported):
     program, *batch = job
-    expected = answers(get_backend("cupy").load(program, FLOAT32), *batch)
-    runner = get_backend("cupy").load(program, FLOAT32)
+    expected = answers(solver_primitives("cupy").load(program, FLOAT32), *batch)
+    runner = solver_primitives("cupy").load(program, FLOAT32)
     assert emulated.peak > emulated.used + room
     if reported:
         emulated.budget = emulated.used + room
@@ -41,13 +41,13 @@ def test_little_memory_gives_the_same_bits(emulated, job, room, reported):
 @pytest.mark.parametrize("rows", [1, 16, 64, 128])
 def test_the_batch_sets_the_width_but_not_the_result(cupy, job, rows, monkeypatch):
     program, *batch = job
-    expected = answers(get_backend("cupy").load(program, FLOAT32), *batch)
-    monkeypatch.setattr("gpu_cmsearch.backends.gpu.runner.MOST_ROWS", rows)
-    assert answers(get_backend("cupy").load(program, FLOAT32), *batch) == expected
+    expected = answers(solver_primitives("cupy").load(program, FLOAT32), *batch)
+    monkeypatch.setattr("gpu_cmsearch.solvers.cuda.MOST_ROWS", rows)
+    assert answers(solver_primitives("cupy").load(program, FLOAT32), *batch) == expected
 
 
 def test_large_arrays_are_copied_whole_in_pieces(cupy, monkeypatch):
-    from gpu_cmsearch.backends.gpu import copies
+    from gpu_cmsearch.runtime.cuda import copies
 
     monkeypatch.setattr(copies, "PIECE_BYTES", 96)
     host = np.random.default_rng(0).random((37, 11))
@@ -59,11 +59,10 @@ def test_large_arrays_are_copied_whole_in_pieces(cupy, monkeypatch):
 
 def test_too_little_memory_names_the_way_out(emulated, job):
     program, starts, _ = job
-    backend = get_backend("cupy")
-    runner = backend.load(program, FLOAT32)
+    runner = solver_primitives("cupy").load(program, FLOAT32)
     emulated.budget = emulated.used + 1000
     with pytest.raises(LimitError, match="numpy"):
-        backend.load(program, FLOAT32)
+        solver_primitives("cupy").load(program, FLOAT32)
     with pytest.raises(LimitError, match="numpy"):
         runner.dense(starts)
     emulated.budget += 1 << 20
@@ -72,7 +71,7 @@ def test_too_little_memory_names_the_way_out(emulated, job):
 
 def test_threads_may_share_a_runner(backend, job):
     program, starts, _ = job
-    runner = get_backend(backend).load(program, FLOAT32)
+    runner = solver_primitives(backend).load(program, FLOAT32)
     with ThreadPoolExecutor(3) as pool:
         parts = list(pool.map(runner.dense, [starts[:3], starts[3:90], starts[90:]]))
     assert np.concatenate(parts).tobytes() == runner.dense(starts).tobytes()
@@ -83,10 +82,10 @@ def test_a_limited_pool_on_a_device(device, job):
     import cupy
 
     program, *batch = job
-    expected = answers(get_backend("cupy").load(program, FLOAT32), *batch)
+    expected = answers(solver_primitives("cupy").load(program, FLOAT32), *batch)
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
-        runner = get_backend("cupy").load(program, FLOAT32)
+        runner = solver_primitives("cupy").load(program, FLOAT32)
         pool.set_limit(pool.total_bytes() + 100_000)
         assert answers(runner, *batch) == expected
 
@@ -95,7 +94,7 @@ def test_a_limited_pool_on_a_device(device, job):
 def test_offsets_past_32_bits(device):
     from scipy.sparse import csr_array
 
-    from gpu_cmsearch.backends.program import Product, Program
+    from gpu_cmsearch.solvers.program import Product, Program
 
     n, last = 1_000_000, 140  # At 32 queries a row, the last panel starts past 2^32 values.
     backend = get_backend("cupy")
@@ -106,5 +105,5 @@ def test_offsets_past_32_bits(device):
     program = Program((), (n,) * (last + 1), (), steps, last, order, order)
     columns = n - 1 - np.arange(32)
     starts = csr_array((np.ones(32), columns, np.arange(33)), (32, n))
-    top = backend.load(program, FLOAT32).top(starts, 2, 0.0)
+    top = solver_primitives("cupy").load(program, FLOAT32).top(starts, 2, 0.0)
     assert top.columns.tolist() == [[column, -1] for column in columns]

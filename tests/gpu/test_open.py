@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from gpu_cmsearch import backends
-from gpu_cmsearch.backends import get_backend, gpu
-from gpu_cmsearch.errors import BackendError
+from gpu_cmsearch.core.errors import BackendError
+from gpu_cmsearch.runtime import backends
+from gpu_cmsearch.runtime import cuda as gpu
+from gpu_cmsearch.runtime.backends import get_backend
 
 
 def assert_refused(cause):
@@ -19,7 +20,7 @@ def assert_refused(cause):
 
 def test_auto_takes_a_working_gpu(cupy):
     backend = get_backend("auto")
-    assert (backend.name, backend.substitutes, backend.xp) == ("cupy", False, cupy)
+    assert (backend.name, backend.xp) == ("cupy", cupy)
     assert backend.describe().endswith("GiB")
 
 
@@ -31,7 +32,6 @@ def test_no_driver(monkeypatch):
 def test_no_cupy(monkeypatch):
     monkeypatch.setattr(gpu, "has_driver", lambda: True)
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.delitem(sys.modules, "gpu_cmsearch.backends.gpu.backend", raising=False)
     assert_refused("CuPy is not installed")
 
 
@@ -48,11 +48,11 @@ def test_a_wrong_answer(emulated, monkeypatch):
 def test_without_a_driver_cupy_is_not_imported():
     script = """
 import sys
-from gpu_cmsearch import backends
-from gpu_cmsearch.backends import gpu
+from gpu_cmsearch.runtime import backends
+from gpu_cmsearch.runtime import cuda as gpu
 gpu.has_driver = lambda: False
 try:
-    gpu.open_gpu()
+    backends.open_gpu()
 except RuntimeError:
     print("cupy" in sys.modules)
 """

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.program import Program
 from gpu_cmsearch.runtime.arrays import to_host
-from tests.support.programs import interpret, random_program, random_sparse
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.solvers.program import Program
+from tests.support.programs import interpret, random_program, random_sparse, solver_primitives
 
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
 seeds = st.integers(0, 2**32)
@@ -41,7 +41,7 @@ def copier(m):
 def test_dense_follows_the_program(backend, dtype, seed, n, m, rows):
     rng = np.random.default_rng(seed)
     program, starts = random_program(rng, n, m), random_sparse(rng, rows, n)
-    found = get_backend(backend).load(program, dtype).dense(starts)
+    found = solver_primitives(backend).load(program, dtype).dense(starts)
     assert_close(found, interpret(program, starts), dtype)
 
 
@@ -49,14 +49,14 @@ def test_dense_follows_the_program(backend, dtype, seed, n, m, rows):
 def test_rows_of_every_length_and_many_terms(backend, dtype):
     rng = np.random.default_rng(1)
     program, starts = random_program(rng, 1100, 2100, panels=22), random_sparse(rng, 5, 1100)
-    found = get_backend(backend).load(program, dtype).dense(starts)
+    found = solver_primitives(backend).load(program, dtype).dense(starts)
     assert_close(found, interpret(program, starts), dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_a_row_has_the_same_bits_in_any_batch(backend, dtype):
     rng = np.random.default_rng(2)
-    runner = get_backend(backend).load(random_program(rng, 150, 200), dtype)
+    runner = solver_primitives(backend).load(random_program(rng, 150, 200), dtype)
     starts = random_sparse(rng, 301, 150)
     whole = runner.dense(starts)
     assert whole.any()
@@ -69,7 +69,7 @@ def test_a_row_has_the_same_bits_in_any_batch(backend, dtype):
 @given(seed=seeds, m=st.integers(1, 120), floor=st.sampled_from([0, 1e-3, 0.1]))
 def test_top_and_pinned_are_entries_of_dense(backend, dtype, seed, m, floor):
     rng = np.random.default_rng(seed)
-    runner = get_backend(backend).load(random_program(rng, 30, m), dtype)
+    runner = solver_primitives(backend).load(random_program(rng, 30, m), dtype)
     starts, pinned = random_sparse(rng, 37, 30), random_sparse(rng, 37, m)
     k = int(rng.integers(1, m + 1))
     dense, top = runner.dense(starts), runner.top(starts, k, floor, pinned)
@@ -93,12 +93,12 @@ def test_ties_go_to_the_first_column(backend, dtype, m, k):
             np.arange(m) >= m - k // 2 - 1,
         ]
     )
-    top = get_backend(backend).load(copier(m), dtype).top(csr_array(scores), k, 0.1)
+    top = solver_primitives(backend).load(copier(m), dtype).top(csr_array(scores), k, 0.1)
     assert_top(top, scores.astype(dtype), k, 0.1)
 
 
 def test_no_rows(backend):
-    runner = get_backend(backend).load(copier(5), DTYPES[0])
+    runner = solver_primitives(backend).load(copier(5), DTYPES[0])
     assert runner.dense(csr_array((0, 5))).shape == (0, 5)
     top = runner.top(csr_array((0, 5)), 2, 0, csr_array((0, 5)))
     assert (top.columns.shape, top.values.shape, top.pinned.shape) == ((0, 2), (0, 2), (0,))
@@ -106,7 +106,7 @@ def test_no_rows(backend):
 
 @pytest.mark.parametrize("index", [np.int32, np.int64])
 def test_empty_rows_and_a_pattern_that_is_not_canonical(backend, index):
-    runner = get_backend(backend).load(copier(4), DTYPES[0])
+    runner = solver_primitives(backend).load(copier(4), DTYPES[0])
     indptr = np.array([0, 0, 3, 3], index)
     starts = csr_array(([1.0, 3.0, 2.0], np.array([3, 0, 1], index), indptr), (3, 4))
     pinned = csr_array(([True, False, True], np.array([3, 1, 3], index), indptr), (3, 4))
@@ -120,6 +120,6 @@ def test_dense_algebra(backend):
     chosen = get_backend(backend)
     matrix = np.random.default_rng(3).normal(size=(9, 9))
     matrix += matrix.T
-    values, vectors = chosen.eigh(chosen.xp.asarray(matrix))
+    values, vectors = solver_primitives(backend).eigh(chosen.xp.asarray(matrix))
     np.testing.assert_allclose(to_host((vectors * values) @ vectors.T), matrix, atol=1e-12)
     assert chosen.free_bytes() > 0

@@ -1,9 +1,9 @@
 import pytest
 
-from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.limits import MAX_SEQUENCE_LENGTH
 from gpu_cmsearch.io import text
 from gpu_cmsearch.io.fasta import is_fasta, read_fasta
-from gpu_cmsearch.limits import MAX_SEQUENCE_LENGTH
 from tests.support.hit_files import RESAVED, SAMPLES
 
 FASTA = ">z a > b\nmk-v.\n\n;note\n 11 LA*G uobzj*\n  > 007\nACGT\n"

@@ -10,8 +10,8 @@ import threading
 
 import pytest
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.io import text
 from gpu_cmsearch.io.fasta import is_fasta
 from gpu_cmsearch.io.hits import read_hits

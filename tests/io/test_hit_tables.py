@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.io import text
 from tests.support.hit_files import RESAVED_TABLE, SAMPLES, read, rows
 

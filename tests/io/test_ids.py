@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_cmsearch.hits import Hits, Kind
-from gpu_cmsearch.ids import join_ids, plain_name, unify
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.ids import join_ids, plain_name, unify
 from tests.support.hit_files import rows
 
 SAME = [

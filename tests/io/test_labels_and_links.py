@@ -1,9 +1,9 @@
 import pytest
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.labels import Labels
 from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.io.links import read_id_map, read_links
-from gpu_cmsearch.labels import Labels
 from tests.support.hit_files import RESAVED_TABLE
 
 

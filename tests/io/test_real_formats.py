@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.ids import join_ids, plain_name, unify
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.ids import join_ids, plain_name, unify
+from gpu_cmsearch.core.labels import Labels
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.labels import read_labels
-from gpu_cmsearch.labels import Labels
 from tests.support.hit_files import read, rows
 
 PAIR = ("d1cg5a_", "d2w72b_")

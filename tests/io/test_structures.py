@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError, LimitError
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.io import coordinates
 from gpu_cmsearch.io.structures import read_structures, structure_files
 from tests.support.proteins import (

@@ -1,7 +1,7 @@
 import pytest
 
+from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.database import Database
-from gpu_cmsearch.hits import Hits, Kind
 from tests.support.proteins import family, make_families, sequences
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.evaluation.models import BEST, FIRST, evaluate_models, rescues
 from gpu_cmsearch.evaluation.validation import deal
 from tests.support.proteins import random_trace

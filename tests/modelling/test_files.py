@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.models import file_name, write_models
-from gpu_cmsearch.modelling.predict import predict
 from tests.support.proteins import random_chain, write_fasta, write_pdbs
 
 SAMPLES = Path(__file__).parents[1] / "io" / "samples"

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.hits.hhr_alignments import read_alignments
 from gpu_cmsearch.modelling.given import by_pair, carry_over

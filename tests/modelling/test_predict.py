@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.modelling import Aligner, templates
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder
-from gpu_cmsearch.modelling.predict import predict
 from tests.support.esm import make_esm
 from tests.support.proteins import (
     family,

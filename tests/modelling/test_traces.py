@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.modelling.scores import residue_scores, score_model
 from gpu_cmsearch.modelling.trace import build_trace
 from tests.support.proteins import atom_lines, moved, random_chain, write_text

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.hits import Hits
+from gpu_cmsearch.core.hits import Hits
 from tests.support.databases import hits_only
 
 FAMILIES = {name: [f"{name}{i}" for i in range(8)] for name in "abc"}

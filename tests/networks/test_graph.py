@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.hits import Hits
+from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.networks.graph import neighbour_graph
 from gpu_cmsearch.runtime.sparse import from_entries
 from tests.support.databases import evalues, tm_scores

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.runtime import sparse
 from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.backends import get_backend
 
 
 @given(seed=st.integers(0, 2**32), rows=st.integers(0, 5), density=st.sampled_from([0, 0.2, 0.9]))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.io.atomic import atomic_path
+from gpu_cmsearch.runtime.atomic import atomic_path
 
 fcntl = pytest.importorskip("fcntl")
 

@@ -69,7 +69,7 @@ def interrupt():
 @pytest.mark.parametrize("how", SWALLOWED)
 def test_ctrl_c_is_quiet_whatever_a_library_makes_of_it(start, how):
     first = (
-        "import signal, time, gpu_cmsearch.backends as backends\n"
+        "import signal, time, gpu_cmsearch.runtime.backends as backends\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"{SWALLOWED[how]}\nbackends.describe_backends = interrupt"
     )

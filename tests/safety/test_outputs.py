@@ -9,7 +9,7 @@ import pytest
 
 import gpu_cmsearch as cm
 from gpu_cmsearch.cli.app import app
-from gpu_cmsearch.io.atomic import atomic_path, check_output
+from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links and /dev/stdout")
 

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.runtime.threads import split
 from gpu_cmsearch.similarity.sequence import compare_sequences
 from gpu_cmsearch.similarity.structure import compare_structures
-from gpu_cmsearch.threads import split
 from tests.support.proteins import make_families, sequences
 
 CHAINS = make_families(11, 3, lengths=(50, 60))

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_cmsearch.backends import get_backend
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import to_device, to_host
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.sequence import compare_sequences
 from tests.support.proteins import KINDS_OF_JUNK, random_sequence

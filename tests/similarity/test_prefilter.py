@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from tmtools import tm_align
 
-from gpu_cmsearch.progress import silent
+from gpu_cmsearch.align.structure.shapes import UNIT, describe, interleave, scan
+from gpu_cmsearch.align.structure.superposition import estimate_tmscore, superpose
+from gpu_cmsearch.runtime.progress import silent
 from gpu_cmsearch.similarity import prefilter
-from gpu_cmsearch.similarity.blocks import Runner
-from gpu_cmsearch.similarity.shapes import UNIT, describe, interleave, scan
-from gpu_cmsearch.similarity.superposition import estimate_tmscore, superpose
+from gpu_cmsearch.similarity.blocks import BlockRunner
 from tests.support.proteins import family, make_families, moved, random_chain, relative
 
 SEEDS = st.integers(0, 1 << 30)
@@ -83,7 +83,7 @@ def test_shortlists_find_relatives_across_blocks_and_lengths(monkeypatch):
         return (work(pickle.loads(pickle.dumps(item))) for item in items)
 
     pairs = prefilter.choose_pairs(
-        [chains[name].xyz for name in names], np.ones(72, bool), Runner(None, silent, remote)
+        [chains[name].xyz for name in names], np.ones(72, bool), BlockRunner(None, silent, remote)
     )
     assert (pairs[:, 0] < pairs[:, 1]).all()
     assert sum(family(names[i]) == family(names[j]) for i, j in pairs) == 72

@@ -7,9 +7,9 @@ from scipy.stats import gumbel_r
 
 from gpu_cmsearch.align.sequence import scan
 from gpu_cmsearch.align.tables import BLOSUM62, Tables
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.sequences import SHARES, Sequences
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Kind
 from gpu_cmsearch.io.structures import read_structures
 from gpu_cmsearch.similarity import matching, sequence
 from gpu_cmsearch.similarity.backgrounds import Backgrounds

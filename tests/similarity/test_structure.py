@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from gpu_cmsearch.chains import Chain
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Kind
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.io.structures import read_structures
 from gpu_cmsearch.similarity.structure import SMALL_SET, compare_structures
 from tests.support.proteins import family, make_families, moved, random_chain, write_pdbs

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,10 +8,12 @@ from hypothesis import strategies as st
 from scipy.sparse import block_diag, csr_array, diags_array, eye_array
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.backends import get_backend
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.solvers import direct, load
-from gpu_cmsearch.solvers.problem import Problem, Settings, unit_starts
+from gpu_cmsearch.solvers.problem import Problem, unit_starts
 from tests.support import graphs
+from tests.support.programs import solver_primitives
 
 DIRECT = "bartels-stewart"
 shapes = st.sampled_from(graphs.SHAPES)
@@ -63,9 +66,9 @@ def test_one_factorisation_serves_every_alpha_and_beta(backend, monkeypatch):
     job = islands([70, 9, 1], rng), islands([50, 30], rng), graphs.links(80, 80, rng)
     device = get_backend(backend)
     factors = direct.Factorisation(Problem.checked(*job), device)
-    monkeypatch.setattr(device, "eigh", None)
+    monkeypatch.setattr(solver_primitives(backend), "eigh", None)
     for alpha, beta in ((0.2, 0.99), (0.9, 0.3)):
-        runner = factors.load(Settings.checked(DIRECT, alpha, beta, 1e-6, "float64"))
+        runner = factors.load(SolverSettings.checked(DIRECT, alpha, beta, 1e-6, "float64"))
         found = runner.dense(unit_starts(None, 80))
         np.testing.assert_allclose(found, sylvester(*job, alpha, beta), rtol=0, atol=1e-10)
 
@@ -77,7 +80,7 @@ def test_top_hits_of_lone_queries_are_those_of_exact(backend):
     pinned = csr_array(rng.random((20, 86)) < 0.1)
 
     def top(solver):
-        settings = Settings.checked(solver, 0.5, 0.9, 1e-13, "float64", external=True)
+        settings = SolverSettings.checked(solver, 0.5, 0.9, 1e-13, "float64", external=True)
         runner = load(Problem.checked(*job), settings, get_backend(backend))
         return runner.top(starts, 30, 1e-4, pinned)
 
@@ -94,20 +97,20 @@ def test_a_problem_too_large_is_refused_with_the_estimate(backend):
         cm.propagate(graph, graph, eye_array(300_000), [0], solver=DIRECT, backend=backend)
 
 
-def test_a_component_too_large_for_eigh_is_refused(monkeypatch):
+def test_a_component_too_large_for_eigh_is_refused():
     monkeypatch.setattr(direct, "MAX_COMPONENT", 99)
     with pytest.raises(cm.LimitError, match=r"one has 100 .*Use the solver exact"):
         cm.propagate(path(100), path(100), eye_array(100), solver=DIRECT)
 
 
-def test_the_estimate_covers_the_memory_used(monkeypatch):
+def test_the_estimate_covers_the_memory_used():
     problem, device = Problem.checked(path(700), path(700), eye_array(700)), get_backend("numpy")
-    settings = Settings.checked(DIRECT, 0.5, 0.9, 1e-6, "float64")
+    settings = SolverSettings.checked(DIRECT, 0.5, 0.9, 1e-6, "float64")
     load(Problem.checked(path(2), path(2), eye_array(2)), settings, device)  # Imports.
     tracemalloc.start()
     load(problem, settings, device).top(unit_starts(None, 700), 5, 0.0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    monkeypatch.setattr(device, "free_bytes", lambda: peak)
+    device = replace(device, free_bytes=lambda: peak)
     with pytest.raises(cm.LimitError):
         load(problem, settings, device)

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_matrix, csr_array, eye_array
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.program import Substitution
+from gpu_cmsearch.core.equation import SolverSettings
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.solvers import load
-from gpu_cmsearch.solvers.problem import Problem, Settings
+from gpu_cmsearch.solvers.problem import Problem
+from gpu_cmsearch.solvers.program import Substitution
 from gpu_cmsearch.solvers.recurrences import compile_program
 from tests.support import graphs
 
@@ -77,7 +78,7 @@ def test_an_external_query_solves_the_system_whose_edges_run_one_way(backend, so
     one_way = np.block([[graphs.normalised(gamma), np.zeros((30, 2))], [edges, np.zeros((2, 2))]])
     start = np.vstack([links.toarray(), np.zeros((2, 25))])
     expected = graphs.solution(one_way, graphs.normalised(delta), start, alpha, 0.8, solver)[30:]
-    setup = Settings.checked(solver, alpha, 0.8, 1e-10, "float64", external=True)
+    setup = SolverSettings.checked(solver, alpha, 0.8, 1e-10, "float64", external=True)
     runner = load(Problem.checked(gamma, delta, links), setup, get_backend(backend))
     np.testing.assert_allclose(runner.dense(csr_array(edges)), expected, rtol=0, atol=2e-10)
 
@@ -87,7 +88,7 @@ def test_only_a_side_with_little_fill_is_factored():
     ends = rng.integers(2000, size=(2, 10_000))
     tangle = csr_array((np.ones(10_000), tuple(ends)), (2000, 2000))
     gamma, delta, links = graphs.graph("path", 2000, rng), tangle + tangle.T, eye_array(2000)
-    setup = Settings.checked("two-step", 0.5, 0.9, 1e-6, "float32")
+    setup = SolverSettings.checked("two-step", 0.5, 0.9, 1e-6, "float32")
     program = compile_program(Problem.checked(gamma, delta, links), setup, substitutes=True)
     assert [step.out for step in program.steps if isinstance(step, Substitution)] == [0]
     check(gamma, delta, links, [3, 1999], 0.5, 0.9, "two-step", 1e-6, "float32", "numpy")
@@ -103,7 +104,7 @@ def test_a_row_has_the_same_bits_in_any_batch_and_on_any_threads(backend, solver
         graphs.links(90, 80, rng),
     )
     together = cm.propagate(*job, solver=solver, backend=backend)
-    monkeypatch.setattr("gpu_cmsearch.threads.thread_count", lambda: 5)
+    monkeypatch.setattr("gpu_cmsearch.runtime.threads.thread_count", lambda: 5)
     for rows in ([7], rng.permutation(90)[:50]):
         alone = cm.propagate(*job, rows=rows, solver=solver, backend=backend)
         assert np.array_equal(alone, together[rows])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.polynomial.chebyshev import chebval
 
-from gpu_cmsearch.solvers.problem import Settings
+from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.solvers.series import separate
 
 
@@ -15,7 +15,7 @@ from gpu_cmsearch.solvers.series import separate
     external=st.booleans(),
 )
 def test_series_is_within_its_budget_everywhere(solver, alpha, beta, digits, external):
-    response = Settings.checked(solver, alpha, beta, 1, "float64", external).response
+    response = SolverSettings.checked(solver, alpha, beta, 1, "float64", external).response
     p, q = separate(response, alpha, beta, 10.0**-digits)
     x = np.cos(np.linspace(0, np.pi, 201))
     error = chebval(x, p).T @ chebval(x, q) - response(x[:, None], x)
@@ -24,7 +24,7 @@ def test_series_is_within_its_budget_everywhere(solver, alpha, beta, digits, ext
 
 def test_the_exact_solution_takes_fewer_terms_than_the_approximation():
     exact, two_step = (
-        separate(Settings.checked(solver, 0.9, 0.9, 1, "float64").response, 0.9, 0.9, 1e-6)
+        separate(SolverSettings.checked(solver, 0.9, 0.9, 1, "float64").response, 0.9, 0.9, 1e-6)
         for solver in ("exact", "two-step")
     )
     assert two_step[0].shape[1] == 1

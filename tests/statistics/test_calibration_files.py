@@ -11,13 +11,13 @@ from gpu_cmsearch import InputError
 from gpu_cmsearch.calibration.fit import calibrate
 from gpu_cmsearch.calibration.relations import LabelRelations, Relation
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
-from gpu_cmsearch.hits import Kind
-from gpu_cmsearch.io import transpose
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.io.calibration import evalue_lines, read_calibration, write_calibration
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.io.relations import read_relations
 from gpu_cmsearch.io.score_matrix import open_scores, read_lengths
-from gpu_cmsearch.plots.backgrounds import FILE_STEMS
+from gpu_cmsearch.report.backgrounds import FILE_STEMS
+from gpu_cmsearch.runtime import transpose
 from tests.support.score_matrices import make_database, submatrix, table_lines, write_hdf5
 
 MATRIX, CODES = make_database(folds=20)

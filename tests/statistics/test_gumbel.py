@@ -18,9 +18,10 @@ from scipy.stats import CensoredData, gumbel_r
 
 from bench import gumbel as benchmark
 from gpu_cmsearch import InputError, fit_gumbel
-from gpu_cmsearch.backends import get_backend
-from gpu_cmsearch.backends.gumbel import Status
+from gpu_cmsearch.runtime.arrays import primitives
+from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.statistics.gumbel import GumbelFit
+from gpu_cmsearch.statistics.gumbel.method import Status
 
 
 def sample(shape, seed=0):
@@ -158,7 +159,9 @@ def test_the_kernel_has_the_same_statuses():
 def test_chunks_of_a_dataset_give_the_same_bits(backend, tmp_path, monkeypatch):
     scores = sample((29, 90)).astype(np.float32)
     whole = fit_gumbel(scores, scores < 35, tail=0.5, backend=backend)
-    monkeypatch.setattr(type(get_backend(backend).gumbel()), "chunk_bytes", 700)
+    monkeypatch.setattr(
+        primitives("gpu_cmsearch.statistics.gumbel", get_backend(backend).xp), "CHUNK_BYTES", 700
+    )
     done = []
     with h5py.File(tmp_path / "scores.h5", "w") as file:
         stored = file.create_dataset("scores", data=scores, chunks=(4, 45), compression="gzip")

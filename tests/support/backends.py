@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import gpu_cmsearch
-from gpu_cmsearch.backends import gpu
-from gpu_cmsearch.errors import BackendError
+from gpu_cmsearch.core.errors import BackendError
+from gpu_cmsearch.runtime import cuda as gpu
+from gpu_cmsearch.runtime.backends import open_gpu
 
 ON_GPU = ["emulated", pytest.param("device", marks=pytest.mark.gpu)]
 
@@ -43,8 +44,11 @@ def gpu_modules():
     """Import every module of the CuPy back end."""
     require(importlib.util.find_spec("cupy"), "CuPy (the extra cuda-check)")
     package = Path(gpu_cmsearch.__file__).parent
-    files = [*package.glob("backends/gpu/[!_]*.py"), *package.rglob("cuda.py")]
-    names = (".".join(file.relative_to(package.parent).with_suffix("").parts) for file in files)
+    files = [*package.rglob("cuda/*.py"), *package.rglob("cuda.py")]
+    names = (
+        ".".join(file.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
+        for file in files
+    )
     return list(map(importlib.import_module, names))
 
 
@@ -87,7 +91,7 @@ def emulated(monkeypatch):
 def device():
     """Skip unless a real GPU works."""
     try:
-        gpu.open_gpu()
+        open_gpu()
     except BackendError as error:
         pytest.skip(str(error).partition(". ")[0])
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpu_cmsearch.hits import Hits
-from gpu_cmsearch.simulation import simulate
+from gpu_cmsearch.benchmark.simulation import simulate
+from gpu_cmsearch.core.hits import Hits
 
 
 def rows(hits):

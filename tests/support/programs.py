@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.backends.program import Product, Program
+from gpu_cmsearch.runtime.arrays import primitives
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.solvers.program import Product, Program
 
 
 def random_sparse(rng, rows, columns):
@@ -61,3 +63,7 @@ def interpret(program, starts):
         for p, weight in step.spread:
             panels[p] += weight * panels[step.out]
     return panels[program.result][program.result_rows].T
+
+
+def solver_primitives(backend):
+    return primitives("gpu_cmsearch.solvers", get_backend(backend).xp)

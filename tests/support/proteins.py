@@ -12,7 +12,7 @@ import gzip
 
 import numpy as np
 
-from gpu_cmsearch.chains import Chain
+from gpu_cmsearch.core.chains import Chain
 
 LETTERS = "ACDEFGHIKLMNPQRSTVWY"
 NAMES = "ALA CYS ASP GLU PHE GLY HIS ILE LYS LEU MET ASN PRO GLN ARG SER THR VAL TRP TYR"

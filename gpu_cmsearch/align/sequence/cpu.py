@@ -8,7 +8,7 @@ from gpu_cmsearch.align.sequence.tracing import align_jobs
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.lanes import lane_count, new_panel
-from gpu_cmsearch.threads import split, thread_count, thread_map
+from gpu_cmsearch.runtime.threads import split, thread_count, thread_map
 
 # Of one task: long enough to hide Python's part, and short enough to share out and to interrupt.
 _SCAN_CELLS = 1 << 32

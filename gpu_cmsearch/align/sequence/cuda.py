@@ -6,10 +6,10 @@ import cupy
 import numpy as np
 
 from gpu_cmsearch.align.tables import Tables
-from gpu_cmsearch.backends.gpu.device import properties, scratch_bytes
-from gpu_cmsearch.backends.gpu.kernel import Kernel
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import offsets
+from gpu_cmsearch.runtime.cuda.device import properties, scratch_bytes
+from gpu_cmsearch.runtime.cuda.kernel import Kernel
 
 _GROUP, _GROUPS = 8, 16  # As in the kernel.
 _COLUMNS = range(4, 33, 4)  # That a thread holds, in two registers each.

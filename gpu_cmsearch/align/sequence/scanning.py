@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gpu_cmsearch.jit import kernel
+from gpu_cmsearch.runtime.jit import kernel
 from gpu_cmsearch.runtime.lanes import (
     filled,
     load,

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gpu_cmsearch.jit import helper, kernel
+from gpu_cmsearch.runtime.jit import helper, kernel
 from gpu_cmsearch.runtime.lanes import (
     add,
     filled,

@@ -1,6 +1,6 @@
-from gpu_cmsearch.choices import BackendName
 from gpu_cmsearch.cli import options as shared
 from gpu_cmsearch.cli.console import note, show_progress
+from gpu_cmsearch.core.choices import BackendName
 
 
 def command(

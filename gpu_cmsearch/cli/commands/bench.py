@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName, Precision, Solver
 from gpu_cmsearch.cli import reports
 from gpu_cmsearch.cli.console import print_table, show_progress
 from gpu_cmsearch.cli.options import JsonOption
-from gpu_cmsearch.errors import BackendError
+from gpu_cmsearch.core.choices import BackendName, Precision, Solver
+from gpu_cmsearch.core.errors import BackendError
 
 if TYPE_CHECKING:
     from gpu_cmsearch.benchmark.timing import Timing
@@ -47,7 +47,7 @@ def command(
     """
     from gpu_cmsearch.benchmark.suite import benchmark
     from gpu_cmsearch.database import Database
-    from gpu_cmsearch.plots.throughput import FILE_STEMS, figures
+    from gpu_cmsearch.report.throughput import FILE_STEMS, figures
 
     reports.check_outputs([json], plots, FILE_STEMS, [database])
     index = None

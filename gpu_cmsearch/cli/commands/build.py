@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName, Preset, Solver
 from gpu_cmsearch.cli import options as shared
 from gpu_cmsearch.cli.console import note, show_progress
+from gpu_cmsearch.core.choices import BackendName, Preset, Solver
 
 Spread = Annotated[
     float | None,

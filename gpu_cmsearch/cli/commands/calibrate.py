@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
-from gpu_cmsearch.choices import BackendName, Preset
 from gpu_cmsearch.cli.console import note, print_table, show_progress
 from gpu_cmsearch.cli.options import BackendOption, JsonOption, SeedOption
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.io.atomic import atomic_path, check_output
+from gpu_cmsearch.core.choices import BackendName, Preset
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 
 if TYPE_CHECKING:
     from gpu_cmsearch.calibration.assess import Assessment
@@ -190,7 +190,7 @@ def _check_outputs(
 ) -> None:
     outputs = [path for path in (output, json) if path]
     if plots:
-        from gpu_cmsearch.plots.backgrounds import FILE_STEMS
+        from gpu_cmsearch.report.backgrounds import FILE_STEMS
 
         plots.mkdir(parents=True, exist_ok=True)
         outputs += [plots / f"{stem}.png" for stem in FILE_STEMS]
@@ -238,8 +238,8 @@ def _print(assessment: "Assessment") -> None:
 def _save(assessment: "Assessment", json_path: Path | None, plots: Path | None) -> None:
     import json
 
-    from gpu_cmsearch.plots.backgrounds import figures
-    from gpu_cmsearch.plots.figure import save_figure
+    from gpu_cmsearch.report.backgrounds import figures
+    from gpu_cmsearch.report.figure import save_figure
 
     if json_path:
         with atomic_path(json_path) as partial:

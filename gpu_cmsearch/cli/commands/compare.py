@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName, Solver
 from gpu_cmsearch.cli import reports
 from gpu_cmsearch.cli.console import print_table, show_progress
 from gpu_cmsearch.cli.options import BackendOption, DatabasePath, JsonOption, SeedOption
 from gpu_cmsearch.cli.reports import interval, number
+from gpu_cmsearch.core.choices import BackendName, Solver
 
 if TYPE_CHECKING:
     from gpu_cmsearch.evaluation import Comparison
@@ -44,11 +44,11 @@ def command(
       gpu-cmsearch compare db.h5 --plots figures
       gpu-cmsearch compare db.h5 --alpha 0.5 --beta 0.9 --sample 0
     """
+    from gpu_cmsearch.core.options import Options
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.evaluation.comparison import ALPHAS, BETAS, compare
     from gpu_cmsearch.io.labels import read_labels
-    from gpu_cmsearch.options import Options
-    from gpu_cmsearch.plots.comparison import FILE_STEMS, figures
+    from gpu_cmsearch.report.comparison import FILE_STEMS, figures
 
     reports.check_outputs([json], plots, FILE_STEMS, [database, labels])
     with Database.open(database) as db, show_progress() as progress:

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName
 from gpu_cmsearch.cli import options as shared
 from gpu_cmsearch.cli.console import note, print_table, show_progress
+from gpu_cmsearch.core.choices import BackendName
 
 _SHOWN = 8
 
@@ -20,7 +20,7 @@ def command(
     backend: shared.BackendOption = BackendName.AUTO,
 ) -> None:
     """Search simulated sequences, at the size of the CMsearch paper. Needs no files."""
-    from gpu_cmsearch.demo import MAX_EVALUE, demonstrate
+    from gpu_cmsearch.database.demo import MAX_EVALUE, demonstrate
 
     logging.getLogger("gpu_cmsearch").setLevel(logging.WARNING)
     note("Simulating, building and searching. The first run also compiles the kernels.")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName, Solver
 from gpu_cmsearch.cli import reports
 from gpu_cmsearch.cli.console import note, print_table, show_progress
 from gpu_cmsearch.cli.model_report import report_models
@@ -19,7 +18,8 @@ from gpu_cmsearch.cli.options import (
     SeedOption,
 )
 from gpu_cmsearch.cli.reports import interval, number
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.choices import BackendName, Solver
+from gpu_cmsearch.core.errors import InputError
 
 if TYPE_CHECKING:
     from gpu_cmsearch.evaluation.summary import Report
@@ -83,13 +83,13 @@ def command(
     Its table 2 and figure 4, on an eighth of the proteins:
       gpu-cmsearch evaluate db.h5 --models --first-folds 4 --plots figures
     """
+    from gpu_cmsearch.core.options import Options
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.database.inputs import load_hits
     from gpu_cmsearch.evaluation import evaluate
     from gpu_cmsearch.io.labels import read_labels
     from gpu_cmsearch.io.report import read_ids
-    from gpu_cmsearch.options import Options
-    from gpu_cmsearch.plots.evaluation import FILE_STEMS, figures
+    from gpu_cmsearch.report.evaluation import FILE_STEMS, figures
 
     queries, table = queries or [], table or []
     if first_folds and not models:

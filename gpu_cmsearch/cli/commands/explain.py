@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName
 from gpu_cmsearch.cli import options as shared
-from gpu_cmsearch.io.atomic import check_output
+from gpu_cmsearch.core.choices import BackendName
+from gpu_cmsearch.runtime.atomic import check_output
 
 
 def command(
@@ -46,7 +46,7 @@ def command(
             embeddings=embeddings,
         )
     if plot is not None:
-        from gpu_cmsearch.plots.paths import plot_paths
+        from gpu_cmsearch.report.paths import plot_paths
 
         plot_paths(found, plot)
     if found.rank is None:

@@ -8,7 +8,7 @@ def command(
     database: Annotated[Path | None, typer.Argument(metavar="[DB]", help="A database.")] = None,
 ) -> None:
     """Describe a database, and the devices found."""
-    from gpu_cmsearch.backends import describe_backends
+    from gpu_cmsearch.runtime.backends import describe_backends
 
     sections = {}
     if database is not None:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName
 from gpu_cmsearch.cli.console import note, show_progress
 from gpu_cmsearch.cli.options import BackendOption, DatabasePath
+from gpu_cmsearch.core.choices import BackendName
 from gpu_cmsearch.modelling import MAX_EVALUE, TOP, Aligner
 
 
@@ -45,8 +45,8 @@ def command(
       gpu-cmsearch model db.h5 queries.fasta -o models --hhr hhsearch/ --natives pdb/
     """
     from gpu_cmsearch.database import Database
+    from gpu_cmsearch.database.modelling import predict
     from gpu_cmsearch.io.models import TABLE, check_folder, write_models
-    from gpu_cmsearch.modelling.predict import predict
 
     check_folder(output)
     with Database.open(database) as opened, show_progress() as progress:

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
-from gpu_cmsearch.choices import BackendName, Solver
 from gpu_cmsearch.cli import options as shared
 from gpu_cmsearch.cli.console import open_output, show_progress
-from gpu_cmsearch.io.atomic import check_output
+from gpu_cmsearch.core.choices import BackendName, Solver
+from gpu_cmsearch.runtime.atomic import check_output
 
 
 def command(
@@ -37,7 +37,7 @@ def command(
     """
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.io import results
-    from gpu_cmsearch.threads import one_behind
+    from gpu_cmsearch.runtime.threads import one_behind
 
     if output is not None:
         check_output(output, (database, queries, id_map, embeddings))

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Hits, merge
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Hits, merge
+from gpu_cmsearch.core.limits import MAX_PROTEINS
 from gpu_cmsearch.io.hits import hhr, hmmer, table, tmalign
 from gpu_cmsearch.io.hits.columns import Reading, Request, Side
 from gpu_cmsearch.io.text import open_text
-from gpu_cmsearch.limits import MAX_PROTEINS
 
 logger = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError, LimitError
-from gpu_cmsearch.hits import Hits, Kind
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.limits import MAX_PROTEINS
 from gpu_cmsearch.io.hits.columns import Value
 from gpu_cmsearch.io.text import Block, Text, id_fault
-from gpu_cmsearch.limits import MAX_PROTEINS
 
 _PENDING_NAMES = 1 << 20
 

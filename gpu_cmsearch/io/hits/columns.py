@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits, Kind
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.io.delimited import column_key
 from gpu_cmsearch.io.text import Text
 

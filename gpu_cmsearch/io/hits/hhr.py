@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gpu_cmsearch.io.hits.columns import Reading, Request, choose_value
-from gpu_cmsearch.io.hits.report import Report
+from gpu_cmsearch.io.hits.report import ToolReport
 from gpu_cmsearch.io.text import Text
 
 _COLUMNS = ("Probab", "E-value", "Score")
@@ -29,7 +29,7 @@ def recognises(head: Sequence[str]) -> bool:
 def read(text: Text, request: Request) -> Reading:
     """Read one row for each alignment. The default value is the probability."""
     value = choose_value(text, _COLUMNS, request, native="percent")
-    report = Report(text, value)
+    report = ToolReport(text, value)
     # HH-suite's own databases of results end each report with a NUL.
     text.blocks = (block._replace(data=block.data.replace(b"\0", b"")) for block in text.blocks)
     records = text.records(b"Query ")
@@ -40,7 +40,7 @@ def read(text: Text, request: Request) -> Reading:
     return Reading(report.hits(), "HH-suite .hhr", str(value))
 
 
-def _read_query(text: Text, report: Report, line: int, record: str) -> None:
+def _read_query(text: Text, report: ToolReport, line: int, record: str) -> None:
     query = "".join(record.partition("\n")[0].split()[1:2])
     report.add_query(line, query)
     if not (summary := _SUMMARY.search(record)):

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.hits import hhr
 from gpu_cmsearch.io.hits.columns import Request
 from gpu_cmsearch.io.text import Text, open_text
+from gpu_cmsearch.modelling.given import Reported
 
 _HEAD = re.compile(r"\nNo \d+ *\n>\s*(\S*).*\nProbab=(\S+)")
 # A report may show more sequences of either side. The first is the one that the profile is of.
@@ -17,24 +17,6 @@ _ROWS = [
     for side in "QT"
 ]
 _CONFIDENCE = re.compile(r"^Confidence.*", re.MULTILINE)
-
-
-class Reported(NamedTuple):
-    """One alignment.
-
-    Attributes:
-        probability: Of homology, from 0 to 1.
-        rows: The query's and the template's, in upper case with `-` for gaps.
-        starts: The residues before each row.
-        confidence: A digit for each column, or a space where the report has none.
-    """
-
-    query: str
-    template: str
-    probability: float
-    rows: tuple[str, str]
-    starts: tuple[int, int]
-    confidence: str
 
 
 def read_alignments(path: Path) -> Iterator[Reported]:

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.io.hits.cells import Layout, Lines, Part, collect
 from gpu_cmsearch.io.hits.columns import Reading, Request, choose_value
 from gpu_cmsearch.io.text import Block, Text
-from gpu_cmsearch.threads import thread_map
+from gpu_cmsearch.runtime.threads import thread_map
 
 _SEQUENCE_COLUMNS = ["target", "", "query", "", "E-value", "score"]
 _DOMAIN_COLUMNS = ["target", "", "", "query", "", "", "E-value", "score", *[""] * 4, "i-Evalue"]

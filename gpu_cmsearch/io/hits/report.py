@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpu_cmsearch.hits import Hits
+from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.io.delimited import number
 from gpu_cmsearch.io.hits.columns import Value
 from gpu_cmsearch.io.text import Text
 
 
-class Report:
+class ToolReport:
     """Rows added one at a time, kept as codes and numbers."""
 
     def __init__(self, text: Text, value: Value) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from gpu_cmsearch.errors import InputError
+from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.delimited import Row, column_key, find_header, is_comment, number, split
 from gpu_cmsearch.io.hits.cells import Layout
 from gpu_cmsearch.io.hits.columns import (
@@ -21,7 +21,7 @@ from gpu_cmsearch.io.text import Text
 FIELDS = "# Fields:"
 
 
-class Shape(NamedTuple):
+class TableFormat(NamedTuple):
     """A table's form.
 
     Attributes:
@@ -38,7 +38,7 @@ class Shape(NamedTuple):
     layout: Layout
 
 
-def find_shape(text: Text, request: Request, fields: str | None) -> Shape:
+def find_shape(text: Text, request: Request, fields: str | None) -> TableFormat:
     """Name the columns by `# Fields:`, a header, `--columns` or BLAST's default, in that order."""
     head = ["" if FIELDS in line else line for line in text.head]
     separator, header = find_header(head, lambda keys: not fields and names_ids(keys))
@@ -84,7 +84,7 @@ def find_shape(text: Text, request: Request, fields: str | None) -> Shape:
     layout = Layout(query, target, choose_value(text, names, request), ranges)
     start = rows[0].line if rows else len(head) + 1
     line = head[header.line - 1].strip() if header else ""
-    return Shape(form, separator, names, width, start, line, layout)
+    return TableFormat(form, separator, names, width, start, line, layout)
 
 
 def _name_columns(text: Text, request: Request, rows: Sequence[Row]) -> tuple[str, list[str]]:

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from gpu_cmsearch.errors import InputError
-from gpu_cmsearch.hits import Hits, Kind
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.io.delimited import SPACES, column_key, split
 from gpu_cmsearch.io.hits.cells import Lines, Part, collect, decode
 from gpu_cmsearch.io.hits.columns import Reading, Request, find
-from gpu_cmsearch.io.hits.shape import FIELDS, Shape, find_shape
+from gpu_cmsearch.io.hits.shape import FIELDS, TableFormat, find_shape
 from gpu_cmsearch.io.text import Block, Text
-from gpu_cmsearch.threads import thread_map
+from gpu_cmsearch.runtime.threads import thread_map
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def _bare(comment: str) -> str:
     return comment.strip('" \t,;')
 
 
-def _parse(text: Text, shape: Shape, block: Block) -> tuple[Part, list[str], bytes]:
+def _parse(text: Text, shape: TableFormat, block: Block) -> tuple[Part, list[str], bytes]:
     """Return a block's rows, the lines that are not rows, and its text."""
     layout, lines = shape.layout, Lines.of(text, block).after(shape.start - 1)
     cells = None
@@ -85,7 +85,7 @@ def _parse(text: Text, shape: Shape, block: Block) -> tuple[Part, list[str], byt
     return lines.to_part(cells, layout), lines.dropped, block.data
 
 
-def _not_rows(shape: Shape) -> str:
+def _not_rows(shape: TableFormat) -> str:
     """Match comments, empty rows and repeated headers. `#name` and more cells is a row."""
     mark = shape.separator
     patterns = [
@@ -102,7 +102,7 @@ def _not_rows(shape: Shape) -> str:
     return "|".join(patterns)
 
 
-def _split(lines: Lines, shape: Shape, types: dict[int, pa.DataType]) -> dict[int, pa.Array]:
+def _split(lines: Lines, shape: TableFormat, types: dict[int, pa.DataType]) -> dict[int, pa.Array]:
     """Cut out the columns in use, as text unless `types` has another type for them."""
     used = shape.layout.used
     if shape.separator == SPACES or not len(lines.array):
@@ -141,7 +141,7 @@ def _split(lines: Lines, shape: Shape, types: dict[int, pa.DataType]) -> dict[in
     return {i: pa.concat_arrays(table[str(i)].chunks) for i in used}
 
 
-def _first_ragged_row(lines: Lines, shape: Shape) -> InputError:
+def _first_ragged_row(lines: Lines, shape: TableFormat) -> InputError:
     counts = pc.count_substring(lines.array, '"')
     for row, (line, quotes) in enumerate(zip(decode(lines.array), counts.to_pylist(), strict=True)):
         if quotes % 2 and shape.separator != "\t":
@@ -180,7 +180,7 @@ class _Comments:
             raise self._text.cut_short("BLAST's last line, '# BLAST processed', is missing")
 
 
-def _check_last_cell(text: Text, shape: Shape, data: bytes) -> None:
+def _check_last_cell(text: Text, shape: TableFormat, data: bytes) -> None:
     """Judge a last row that has all its cells and no line end.
 
     Spreadsheets save files so. In a file that is otherwise as a tool writes it, a last number
@@ -204,7 +204,7 @@ def _check_last_cell(text: Text, shape: Shape, data: bytes) -> None:
     logger.warning("%s has no newline at its end: check that it is not truncated.", text.path)
 
 
-def _check_evalue_column(text: Text, request: Request, shape: Shape, hits: Hits) -> None:
+def _check_evalue_column(text: Text, request: Request, shape: TableFormat, hits: Hits) -> None:
     """Foldseek may write a TM-score or LoL score as `evalue`, and nothing in the file says so.
 
     The column passes for E-values only where its values rule that out.

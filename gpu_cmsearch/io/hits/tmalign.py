@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from gpu_cmsearch.ids import plain_name
+from gpu_cmsearch.core.ids import plain_name
 from gpu_cmsearch.io.hits.columns import Reading, Request, choose_value
-from gpu_cmsearch.io.hits.report import Report
+from gpu_cmsearch.io.hits.report import ToolReport
 from gpu_cmsearch.io.text import Text
 
 _COLUMNS = ("TM1", "TM2")
@@ -29,7 +29,7 @@ def recognises(head: Sequence[str]) -> bool:
 def read(text: Text, request: Request) -> Reading:
     """Read one row for each pair, with the first structure as the query."""
     value = choose_value(text, _COLUMNS, request, native="tmscore")
-    report = Report(text, value)
+    report = ToolReport(text, value)
     records = text.records(b"Name of ")
     _, before = next(records)
     for line, first in records:
@@ -41,7 +41,7 @@ def read(text: Text, request: Request) -> Reading:
     return Reading(hits, "TM-align text", str(value))
 
 
-def _read_pair(text: Text, report: Report, line: int, record: str) -> None:
+def _read_pair(text: Text, report: ToolReport, line: int, record: str) -> None:
     names = dict(_NAME.findall(record))
     found = _SCORE.findall(record)
     scores = {chain: score for score, chain, _ in found}

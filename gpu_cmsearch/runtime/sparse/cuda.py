@@ -3,8 +3,8 @@
 import cupy
 import numpy as np
 
-from gpu_cmsearch.backends.gpu.kernel import Kernel
 from gpu_cmsearch.runtime.arrays import DeviceCsr, run_of_each
+from gpu_cmsearch.runtime.cuda.kernel import Kernel
 
 SUM_ROWS = Kernel("sparse.cu", "sum_rows", "int32* T* int32 T*", [np.float64])
 LOOK_UP = Kernel("sparse.cu", "look_up", "int32* int32* T* int32* int32 T*", [np.float64])

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from gpu_cmsearch.backends.gpu.kernel import Kernel
+from gpu_cmsearch.runtime.cuda.kernel import Kernel
 
 SUMS = Kernel(
     "windows.cu", "window_sums", "T* int64 int32 int32 T*", (np.bool_, np.uint8, np.int32)

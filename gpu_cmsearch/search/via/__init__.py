@@ -2,8 +2,8 @@
 
 from types import ModuleType
 
+from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.options import Options
 from gpu_cmsearch.runtime.arrays import Array, primitives, to_device
 from gpu_cmsearch.search.candidates import Candidates
 

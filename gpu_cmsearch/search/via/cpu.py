@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.jit import kernel
+from gpu_cmsearch.runtime.jit import kernel
 
 
 def trace(

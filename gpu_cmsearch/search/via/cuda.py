@@ -3,9 +3,9 @@
 import cupy
 import numpy as np
 
-from gpu_cmsearch.backends.gpu.device import scratch_bytes
-from gpu_cmsearch.backends.gpu.kernel import Kernel
 from gpu_cmsearch.runtime.arrays import DeviceCsr
+from gpu_cmsearch.runtime.cuda.device import scratch_bytes
+from gpu_cmsearch.runtime.cuda.kernel import Kernel
 
 TRACE = Kernel(
     "via.cu",

@@ -1,0 +1,1 @@
+"""Aligning and superposing C-alpha traces."""

@@ -1,1 +1,0 @@
-"""The NumPy back end, on Numba kernels."""

@@ -1,0 +1,38 @@
+"""A protein chain, as the structure readers give it and the structure comparer takes it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.core.errors import InputError
+
+MIN_CHAIN_LENGTH = 6
+"""TM-align starts from fragments of five residues, so it cannot align a shorter chain."""
+
+MAX_CHAIN_LENGTH = 10_000
+"""TM-align's tables take 17 bytes for each pair of residues: 1.7 GB at this length."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """The observed residues of one chain.
+
+    Attributes:
+        sequence: One upper-case letter a residue.
+        xyz: (L, 3) C-alpha coordinates in Å, all finite.
+    """
+
+    sequence: str
+    xyz: NDArray[np.float32]
+
+    def __post_init__(self) -> None:
+        xyz = np.ascontiguousarray(self.xyz, np.float32)
+        if xyz.shape != (len(self), 3):
+            raise InputError(f"{len(self)} residues need {len(self)} x 3 numbers, not {xyz.shape}.")
+        if not np.isfinite(xyz).all():
+            raise InputError("Some coordinates are not numbers.")
+        object.__setattr__(self, "xyz", xyz)
+
+    def __len__(self) -> int:
+        return len(self.sequence)

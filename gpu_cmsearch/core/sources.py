@@ -1,0 +1,142 @@
+"""The raw contents of a database, from which all else is derived, and of a batch of queries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.pairs import Pairs, numbering, renumbered
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """Proteins known by sequence alone.
+
+    Attributes:
+        pairs: Their hits against the database's proteins, one table a kind.
+        among: Their hits against each other, which only a joint search uses.
+        sequences: "" where a query came as a row of a table.
+        embeddings: (queries, features) from the database's language model, if there is one.
+    """
+
+    ids: list[str]
+    pairs: tuple[Pairs, ...]
+    among: tuple[Pairs, ...]
+    sequences: list[str]
+    embeddings: NDArray[np.float16] | None = None
+
+    @classmethod
+    def of(cls, sequences: Mapping[str, str]) -> "Queries":
+        """Return sequences that have yet to be compared with anything."""
+        return cls(list(sequences), (), (), list(sequences.values()))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def select(self, keep: NDArray[np.bool_], database_size: int) -> "Queries":
+        """Keep the queries that a mask picks."""
+        number = numbering(keep)
+        return Queries(
+            _picked(self.ids, keep),
+            renumbered(self.pairs, number, np.arange(database_size, dtype=np.int32)),
+            renumbered(self.among, number, number),
+            _picked(self.sequences, keep),
+            None if self.embeddings is None else self.embeddings[keep],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """What a database was given. Lists and arrays have one entry a protein, in the order of `ids`.
+
+    Attributes:
+        ids: Sorted.
+        has_sequence: The protein was named in the sequence hits, or its sequence was given.
+        has_structure: Likewise. Only these proteins are reported as hits.
+        sequence_pairs: One table a kind. Likewise `structure_pairs`.
+        links: The user's (sequence, structure, weight). A protein that is not the sequence of any
+            of these is linked to its own structure, if it has one.
+        labels: SCOP or CATH codes, "" where unknown. Likewise `sequences`; `chains` has None.
+        embeddings: (proteins, features) from a language model; zeros where there is no sequence.
+    """
+
+    ids: list[str]
+    has_sequence: NDArray[np.bool_]
+    has_structure: NDArray[np.bool_]
+    sequence_pairs: tuple[Pairs, ...]
+    structure_pairs: tuple[Pairs, ...]
+    links: Pairs
+    labels: list[str]
+    sequences: list[str]
+    chains: list[Chain | None]
+    embeddings: NDArray[np.float16] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def hit_count(self) -> int:
+        return sum(map(len, self.sequence_pairs + self.structure_pairs))
+
+    def all_links(self) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the sequence, structure and weight of each entry of X'."""
+        own = self.has_structure.copy()
+        own[self.links.query] = False
+        same, given = np.flatnonzero(own), self.links.select(self.links.value > 0)
+        weights = np.append(np.ones(len(same)), given.value)
+        return np.append(same, given.query), np.append(same, given.target), weights
+
+    def testable(self) -> NDArray[np.bool_]:
+        """Mark the proteins that can be held out: those whose sequence links to a structure."""
+        linked = np.zeros(len(self), bool)
+        linked[self.all_links()[0]] = True
+        return linked & self.has_sequence
+
+    def split(self, held: NDArray[np.bool_]) -> tuple["Sources", Queries, NDArray[np.intp]]:
+        """Hold proteins out. Nothing of their structures or labels is left in what is returned.
+
+        Returns:
+            The database without them or the structures that they link to; the same proteins as
+            queries of it, with their own sequence hits; and the old number of each protein left.
+        """
+        keep = ~held
+        keep[self.links.target[held[self.links.query] & (self.links.value > 0)]] = False
+        kept, asked = numbering(keep), numbering(held)
+        rest = Sources(
+            _picked(self.ids, keep),
+            self.has_sequence[keep],
+            self.has_structure[keep],
+            renumbered(self.sequence_pairs, kept, kept),
+            renumbered(self.structure_pairs, kept, kept),
+            self.links.renumbered(kept, kept),
+            _picked(self.labels, keep),
+            _picked(self.sequences, keep),
+            _picked(self.chains, keep),
+            None if self.embeddings is None else self.embeddings[keep],
+        )
+        own = [table.select(table.query != table.target) for table in self.sequence_pairs]
+        queries = Queries(
+            _picked(self.ids, held),
+            renumbered(own, asked, kept),
+            renumbered(own, asked, asked),
+            _picked(self.sequences, held),
+            None if self.embeddings is None else self.embeddings[held],
+        )
+        return rest, queries, np.flatnonzero(keep)
+
+
+def assign_folds(eligible: NDArray[np.bool_], folds: int, seed: int) -> NDArray[np.int32]:
+    """Deal the eligible proteins at random into folds of equal size. The others get -1."""
+    fold = np.full(len(eligible), -1, np.int32)
+    fold[eligible] = np.random.default_rng(seed).permutation(int(eligible.sum())) % folds
+    return fold
+
+
+def _picked(items: Sequence[Item], keep: NDArray[np.bool_]) -> list[Item]:
+    return list(compress(items, keep.tolist()))

@@ -1,0 +1,45 @@
+"""What the current device has."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cupy
+
+
+@dataclass(frozen=True)
+class Properties:
+    name: str
+    memory_bytes: int
+    generation: int  # The major part of the compute capability.
+
+
+def properties() -> Properties:
+    """Return the current device's name, memory and generation."""
+    return _properties(cupy.cuda.Device().id)
+
+
+@cache
+def _properties(device: int) -> Properties:
+    found = cupy.cuda.runtime.getDeviceProperties(device)
+    return Properties(
+        found["name"].decode(),
+        found["totalGlobalMem"],
+        found["major"],
+    )
+
+
+def free_bytes() -> int:
+    """Return what the driver and CuPy's pool have free, within the pool's limit if it has one."""
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    limit = pool.get_limit()
+    return min(free, limit - pool.used_bytes()) if limit else free
+
+
+def scratch_bytes() -> int:
+    """Return what one launch may take as working memory. More would not keep more threads busy."""
+    return min(free_bytes() // 4, 1 << 30)
+
+
+def describe() -> str:
+    return f"{properties().name}, {properties().memory_bytes / 2**30:.0f} GiB"

@@ -1,0 +1,65 @@
+"""The thread pool for kernels that release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpu_cmsearch.core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like `map`: applies a picklable function to picklable items, and yields the results in order."""
+
+
+def thread_count() -> int:
+    """Return `NUMBA_NUM_THREADS`, or else the number of cores that this process may use."""
+    if setting := os.environ.get("NUMBA_NUM_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"NUMBA_NUM_THREADS must be a positive number, not {setting!r}.")
+        return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `work(item)` in order, computed on all threads and a little ahead of the reader."""
+    threads = thread_count()
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            while pending and (len(pending) > 2 * threads or pending[0].done()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def one_behind(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `work(item)` in order, each computed on a second thread while the next is made."""
+    with ThreadPoolExecutor(1) as pool:
+        last = None
+        for item in items:
+            last, before = pool.submit(work, item), last
+            if before is not None:
+                yield before.result()
+        if last is not None:
+            yield last.result()
+
+
+def split(costs: ArrayLike, budget: float) -> list[slice]:
+    """Cut a list of positive costs into runs that pass `budget` by at most their last member."""
+    costs = np.asarray(costs, np.float64)
+    run = (np.cumsum(costs) - costs) // budget
+    edges = [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(costs)]
+    return list(map(slice, edges[:-1], edges[1:]))
