@@ -16,7 +16,8 @@ import typer
 from bench.structures import shuffled_chains
 from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.core.pairs import numbering, renumbered
+from gpu_cmsearch.core.numbering import numbering
+from gpu_cmsearch.core.pairs import renumbered
 from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.io.labels import read_labels

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpu_cmsearch.core.choices import choose
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.pieces import Pieces
 
 
 class Kind(StrEnum):
@@ -26,95 +29,31 @@ class Kind(StrEnum):
         return 1 if self in (Kind.EVALUE, Kind.PVALUE) else -1
 
 
-@dataclass(frozen=True, eq=False)
-class Hits:
-    """Rows of (query, target, value) of one kind. Self hits and repeated pairs may be present.
-
-    Attributes:
-        ids: Every protein named, sorted and unique. The other fields index into it.
-        searched: The proteins known to have been queries, with or without a row. Sorted.
-        ranges: (rows, 4) first and last aligned residue, counted from 1, of the query and then
-            of the target; 0 where unknown. None if no row has any.
-    """
+class Rows:
+    """What hits by id (`Hits`) and hits by number (`pairs.Pairs`) have in common."""
 
     kind: Kind
-    ids: list[str]
-    query: NDArray[np.int32]
-    target: NDArray[np.int32]
+    query: NDArray
+    target: NDArray
     value: NDArray[np.float64]
-    searched: NDArray[np.int32]
-    ranges: NDArray[np.int32] | None = None
-
-    @classmethod
-    def from_codes(
-        cls,
-        kind: Kind,
-        names: Sequence[str],
-        query: ArrayLike,
-        target: ArrayLike,
-        value: ArrayLike,
-        *,
-        searched: ArrayLike = (),
-        ranges: NDArray[np.int32] | None = None,
-    ) -> "Hits":
-        """Make hits from indices into `names`, which may be in any order and may repeat.
-
-        `searched` need list only the queries that have no row.
-        """
-        ids = sorted(set(names))
-        code = positions(ids, names)
-        query, target, searched = (code[np.asarray(a, np.intp)] for a in (query, target, searched))
-        is_query = np.zeros(len(ids), bool)
-        is_query[query] = is_query[searched] = True
-        queries = np.flatnonzero(is_query).astype(np.int32)
-        return cls(kind, ids, query, target, np.asarray(value, np.float64), queries, ranges)
-
-    @classmethod
-    def from_rows(cls, kind: str, rows: Iterable[tuple[str, str, float]]) -> "Hits":
-        """Make hits from (query, target, value) tuples."""
-        rows, kind = list(rows), choose(Kind, kind, "kind of score")
-        names = [name for row in rows for name in row[:2]]
-        first = np.arange(0, len(names), 2)
-        return cls.from_codes(kind, names, first, first + 1, [row[2] for row in rows])
+    ranges: NDArray[np.int32] | None
+    pieces: Pieces | None
 
     def __len__(self) -> int:
         return len(self.value)
 
-    def check(self) -> None:
-        """Refuse values that this kind cannot have."""
-        low, high = (-np.inf, np.inf) if self.kind == Kind.SCORE else (0, np.inf)
-        if self.kind in (Kind.PROB, Kind.PVALUE):
-            high = 1
-        wrong = np.flatnonzero(
-            ~(np.isfinite(self.value) & (self.value >= low) & (self.value <= high))
-        )
-        if wrong.size:
-            query, target = self.ids[self.query[wrong[0]]], self.ids[self.target[wrong[0]]]
-            raise InputError(f"{self.value[wrong[0]]} is no {self.kind} for {query} and {target}.")
-
-    def select(self, rows: NDArray) -> "Hits":
-        """Keep the rows that a mask or an index array picks, and all ids."""
-        return replace(
+    def select(self, rows: NDArray | slice) -> Self:
+        """Keep the rows that a mask, a slice or an index array picks."""
+        return replace(  # type: ignore[type-var]
             self,
             query=self.query[rows],
             target=self.target[rows],
             value=self.value[rows],
             ranges=None if self.ranges is None else self.ranges[rows],
+            pieces=None if self.pieces is None else self.pieces.select(rows),
         )
 
-    def renamed(self, names: Sequence[str]) -> "Hits":
-        """Give `ids[i]` the name `names[i]`. Ids with the same new name become one protein."""
-        return Hits.from_codes(
-            self.kind,
-            names,
-            self.query,
-            self.target,
-            self.value,
-            searched=self.searched,
-            ranges=self.ranges,
-        )
-
-    def best(self) -> "Hits":
+    def best(self) -> Self:
         """Keep the best row of each ordered pair, sorted by query and target.
 
         The result does not depend on the order of the rows.
@@ -133,10 +72,104 @@ class Hits:
         return self.select(order[first])
 
 
-def positions(ids: Sequence[str], names: Iterable[str]) -> NDArray[np.int32]:
+def details(tables: Sequence[Rows]) -> dict[str, Any]:
+    """Return the `value`, `ranges` and `pieces` of some tables' rows, one after another."""
+    joined: dict[str, Any] = {"value": np.concatenate([table.value for table in tables])}
+    if any(table.ranges is not None for table in tables):
+        joined["ranges"] = np.concatenate(
+            [np.zeros((len(t), 4), np.int32) if t.ranges is None else t.ranges for t in tables]
+        )
+    if any(table.pieces for table in tables):
+        joined["pieces"] = Pieces.concatenate(t.pieces or Pieces.of([()] * len(t)) for t in tables)
+    return joined
+
+
+@dataclass(frozen=True, eq=False)
+class Hits(Rows):
+    """Rows of (query, target, value) of one kind. Self hits and repeated pairs may be present.
+
+    Attributes:
+        ids: Every protein named, sorted and unique. The other fields index into it.
+        searched: The proteins known to have been queries, with or without a row. Sorted.
+        ranges: (rows, 4) first and last aligned residue, counted from 1, of the query and then
+            of the target; 0 where unknown. None if no row has any.
+        pieces: Each row's separate ranges and their alignments, which `ranges` spans; or None.
+    """
+
+    kind: Kind
+    ids: list[str]
+    query: NDArray[np.int32]
+    target: NDArray[np.int32]
+    value: NDArray[np.float64]
+    searched: NDArray[np.int32]
+    ranges: NDArray[np.int32] | None = None
+    pieces: Pieces | None = None
+
+    @classmethod
+    def from_codes(
+        cls,
+        kind: Kind,
+        names: Sequence[str],
+        query: ArrayLike,
+        target: ArrayLike,
+        value: ArrayLike,
+        *,
+        searched: ArrayLike = (),
+        ranges: NDArray[np.int32] | None = None,
+        pieces: Pieces | None = None,
+    ) -> "Hits":
+        """Make hits from indices into `names`, which may be in any order and may repeat.
+
+        `searched` need list only the queries that have no row.
+        """
+        ids = sorted(set(names))
+        code = positions(ids, names)
+        query, target, searched = (code[np.asarray(a, np.intp)] for a in (query, target, searched))
+        is_query = np.zeros(len(ids), bool)
+        is_query[query] = is_query[searched] = True
+        queries = np.flatnonzero(is_query).astype(np.int32)
+        return cls(kind, ids, query, target, np.asarray(value, np.float64), queries, ranges, pieces)
+
+    @classmethod
+    def from_rows(cls, kind: str, rows: Iterable[tuple[str, str, float]]) -> "Hits":
+        """Make hits from (query, target, value) tuples."""
+        rows, kind = list(rows), choose(Kind, kind, "kind of score")
+        names = [name for row in rows for name in row[:2]]
+        first = np.arange(0, len(names), 2)
+        return cls.from_codes(kind, names, first, first + 1, [row[2] for row in rows])
+
+    def check(self) -> None:
+        """Refuse values that this kind cannot have."""
+        low, high = (-np.inf, np.inf) if self.kind == Kind.SCORE else (0, np.inf)
+        if self.kind in (Kind.PROB, Kind.PVALUE):
+            high = 1
+        wrong = np.flatnonzero(
+            ~(np.isfinite(self.value) & (self.value >= low) & (self.value <= high))
+        )
+        if wrong.size:
+            query, target = self.ids[self.query[wrong[0]]], self.ids[self.target[wrong[0]]]
+            raise InputError(f"{self.value[wrong[0]]} is no {self.kind} for {query} and {target}.")
+        if self.pieces is not None and len(self.pieces) != len(self):
+            raise InputError(f"There are {len(self):,} hits, but pieces for {len(self.pieces):,}.")
+
+    def renamed(self, names: Sequence[str]) -> "Hits":
+        """Give `ids[i]` the name `names[i]`. Ids with the same new name become one protein."""
+        return Hits.from_codes(
+            self.kind,
+            names,
+            self.query,
+            self.target,
+            self.value,
+            searched=self.searched,
+            ranges=self.ranges,
+            pieces=self.pieces,
+        )
+
+
+def positions(ids: Sequence[str], names: Iterable[str]) -> NDArray[Protein]:
     """Return the index in `ids` of each name, or -1 where it is absent."""
     index = {name: i for i, name in enumerate(ids)}
-    return np.fromiter((index.get(name, -1) for name in names), np.int32)
+    return np.fromiter((index.get(name, -1) for name in names), Protein)
 
 
 def merge(tables: Iterable[Hits]) -> list[Hits]:
@@ -156,17 +189,8 @@ def _concatenate(tables: list[Hits]) -> Hits:
             [getattr(t, field) + at for t, at in zip(tables, offsets, strict=True)]
         )
 
-    ranges = None
-    if any(table.ranges is not None for table in tables):
-        ranges = np.concatenate(
-            [np.zeros((len(t), 4), np.int32) if t.ranges is None else t.ranges for t in tables]
-        )
+    names = [name for table in tables for name in table.ids]
+    ends = codes("query"), codes("target")
     return Hits.from_codes(
-        tables[0].kind,
-        [name for table in tables for name in table.ids],
-        codes("query"),
-        codes("target"),
-        np.concatenate([table.value for table in tables]),
-        searched=codes("searched"),
-        ranges=ranges,
+        tables[0].kind, names, *ends, searched=codes("searched"), **details(tables)
     )

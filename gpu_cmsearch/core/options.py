@@ -21,7 +21,8 @@ class Options:
         sequence_threshold: The weight from which every edge is kept. None takes the preset's
             value for the kind of score. Likewise `structure_threshold`.
         joint: Queries join the sequence network together, and so affect each other.
-        embed: The hub name or folder of the language model that embeds sequences.
+        embed: The hub name or folder of the language model that embeds sequences. A database
+            keeps it as NAME@REVISION.
     """
 
     preset: Preset

@@ -6,41 +6,42 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.hits import Hits, Kind, Rows, details
+from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.pieces import Pieces
 
 _LEAST_EVALUE = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class Pairs(Rows):
     """One row a (query, target), sorted by both. Self hits are kept. See `Hits` for the fields."""
 
     kind: Kind
-    query: NDArray[np.int32]
-    target: NDArray[np.int32]
+    query: NDArray[Protein]
+    target: NDArray[Protein]
     value: NDArray[np.float64]
     ranges: NDArray[np.int32] | None = None
+    pieces: Pieces | None = None
 
     @classmethod
-    def of(cls, hits: Hits) -> "Pairs":
-        """Take the best row of each pair, numbered as in `hits.ids`."""
-        best = hits.best()
-        return cls(best.kind, best.query, best.target, best.value, best.ranges)
+    def of(
+        cls,
+        hits: Hits,
+        numbers: NDArray[Protein] | None = None,
+        targets: NDArray[Protein] | None = None,
+    ) -> "Pairs":
+        """Take the best row of each pair, with `hits.ids[i]` as protein `numbers[i]`, or else i.
 
-    def __len__(self) -> int:
-        return len(self.value)
+        `targets` numbers that end apart. A row is dropped where either end gets -1.
+        """
+        numbers = np.arange(len(hits.ids), dtype=Protein) if numbers is None else numbers
+        ends = numbers[hits.query], (numbers if targets is None else targets)[hits.target]
+        rows = cls(hits.kind, *ends, hits.value, hits.ranges, hits.pieces)
+        known = (rows.query >= 0) & (rows.target >= 0)
+        return (rows if known.all() else rows.select(known)).best()
 
-    def named(self, ids: list[str]) -> Hits:
-        """Return the same rows as hits among `ids`."""
-        searched = np.unique(self.query)
-        return Hits(self.kind, ids, self.query, self.target, self.value, searched, self.ranges)
-
-    def select(self, rows: NDArray | slice) -> "Pairs":
-        """Keep the rows that a mask, a slice or an ascending index picks."""
-        ranges = None if self.ranges is None else self.ranges[rows]
-        return Pairs(self.kind, self.query[rows], self.target[rows], self.value[rows], ranges)
-
-    def renumbered(self, queries: NDArray[np.int32], targets: NDArray[np.int32]) -> "Pairs":
+    def renumbered(self, queries: NDArray[Protein], targets: NDArray[Protein]) -> "Pairs":
         """Map both ends through ascending tables, and drop the rows where either gives -1."""
         query, target = queries[self.query], targets[self.target]
         return replace(self, query=query, target=target).select((query >= 0) & (target >= 0))
@@ -48,7 +49,7 @@ class Pairs:
     def block(self, start: int, stop: int) -> "Pairs":
         """Keep a run of queries, numbered from 0."""
         part = self.select(slice(*np.searchsorted(self.query, np.array([start, stop], np.int32))))
-        return replace(part, query=part.query - np.int32(start))
+        return replace(part, query=(part.query - start).astype(Protein))
 
     def evalues(self, database_size: int) -> NDArray[np.float64] | None:
         """Return E-values above zero, or None for a kind that has none."""
@@ -58,9 +59,19 @@ class Pairs:
         return (self.value * scale).clip(_LEAST_EVALUE)
 
 
-def numbering(keep: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Number the kept items from 0, and give the others -1."""
-    return np.where(keep, np.cumsum(keep) - 1, -1).astype(np.int32)
+def joined(tables: Iterable[Pairs | None]) -> tuple[Pairs, ...]:
+    """Return one table for each kind that has rows, with each pair's best, sorted by kind."""
+    kinds: dict[Kind, list[Pairs]] = {}
+    for table in sorted(filter(None, tables), key=lambda table: table.kind):
+        kinds.setdefault(table.kind, []).append(table)
+
+    def one(same: list[Pairs]) -> Pairs:
+        query, target = (
+            np.concatenate([getattr(t, end) for t in same]) for end in ("query", "target")
+        )
+        return Pairs(same[0].kind, query, target, **details(same)).best()
+
+    return tuple(one(same) if same[1:] else same[0] for same in kinds.values())
 
 
 def renumbered(tables: Iterable[Pairs], queries: NDArray, targets: NDArray) -> tuple[Pairs, ...]:

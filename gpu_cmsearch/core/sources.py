@@ -1,4 +1,4 @@
-"""The raw contents of a database, from which all else is derived, and of a batch of queries."""
+"""What networks are made from, in a database and in a batch of queries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.core.pairs import Pairs, numbering, renumbered
+from gpu_cmsearch.core.numbering import Protein, numbering
+from gpu_cmsearch.core.pairs import Pairs, renumbered
 
 Item = TypeVar("Item")
 
@@ -44,7 +45,7 @@ class Queries:
         number = numbering(keep)
         return Queries(
             _picked(self.ids, keep),
-            renumbered(self.pairs, number, np.arange(database_size, dtype=np.int32)),
+            renumbered(self.pairs, number, np.arange(database_size, dtype=Protein)),
             renumbered(self.among, number, number),
             _picked(self.sequences, keep),
             None if self.embeddings is None else self.embeddings[keep],
@@ -53,7 +54,7 @@ class Queries:
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """What a database was given. Lists and arrays have one entry a protein, in the order of `ids`.
+    """Proteins and their hits. Lists and arrays have one entry a protein, in the order of `ids`.
 
     Attributes:
         ids: Sorted.
@@ -98,7 +99,7 @@ class Sources:
         linked[self.all_links()[0]] = True
         return linked & self.has_sequence
 
-    def split(self, held: NDArray[np.bool_]) -> tuple["Sources", Queries, NDArray[np.intp]]:
+    def split(self, held: NDArray[np.bool_]) -> tuple["Sources", Queries, NDArray[Protein]]:
         """Hold proteins out. Nothing of their structures or labels is left in what is returned.
 
         Returns:
@@ -128,7 +129,7 @@ class Sources:
             _picked(self.sequences, held),
             None if self.embeddings is None else self.embeddings[held],
         )
-        return rest, queries, np.flatnonzero(keep)
+        return rest, queries, np.flatnonzero(keep).astype(Protein)
 
 
 def assign_folds(eligible: NDArray[np.bool_], folds: int, seed: int) -> NDArray[np.int32]:

@@ -1,3 +1,12 @@
-"""The version of the package."""
+"""The version of the package, and those of what it derives and stores."""
 
 __version__ = "0.1.0"
+
+CACHE_VERSIONS = {
+    "backgrounds": 1,  # Masks, decoys and their fits.
+    "sequence_hits": 1,  # Those, the aligner's scores and its P-values.
+    "structure_hits": 1,  # The filter and the structure aligner.
+    "embeddings": 1,  # The pooling of a language model's states.
+    "index": 1,  # Weights, domains, networks and the fitted ranking.
+}
+"""Raise one whenever what it names changes, so that stored copies are made again."""

@@ -1,10 +1,13 @@
-"""What `build` and `add` are given, read from files or taken as it is."""
+"""What a database or a search is given, read from files or taken as it is."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
@@ -21,85 +24,81 @@ File = str | PathLike[str]
 Tables = File | Hits | Sequence[File | Hits]
 Link = tuple[str, str, float]
 
-_ROLES = (
-    "sequence_hits",
-    "structure_hits",
-    "sequences",
-    "structures",
-    "labels",
-    "links",
-    "id_map",
-    "embeddings",
-)
+Vectors = File | Mapping[str, ArrayLike]
+Named = File | Mapping[str, str]
+Structures = File | Sequence[File] | Mapping[str, Chain]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Inputs:
-    """Files, or the same content from Python. docs/formats.md describes the files.
+    """The inputs of `Database.build`, with each side's own columns and score."""
 
-    Attributes:
-        sequence_hits: All-against-all hits. Likewise `structure_hits`.
-        sequences: FASTA. Those that no table names are compared here.
-        structures: PDB or mmCIF files, or folders. Those that no table names are compared by
-            TM-align. They supply the sequences too, if `sequences` is not given.
-        labels: SCOP or CATH codes.
-        links: (sequence, structure, weight), in place of a sequence's link to its own id.
-        id_map: Other names of proteins.
-        embeddings: A vector for each sequence, from a language model.
-        sequence_columns, structure_columns: The columns of tables that have no header.
-        sequence_score, structure_score: Which column to use, or what it means.
-    """
+    sequence_hits: Tables | None
+    structure_hits: Tables | None
+    sequences: Named | None
+    structures: Structures | None
+    labels: Named | None
+    links: File | Sequence[Link] | None
+    id_map: Named | None
+    embeddings: Vectors | None
+    columns: tuple[str | None, str | None]
+    score: tuple[str | None, str | None]
 
-    sequence_hits: Tables = ()
-    structure_hits: Tables = ()
-    sequences: File | Mapping[str, str] | None = None
-    structures: File | Sequence[File] | Mapping[str, Chain] = ()
-    labels: File | Mapping[str, str] | None = None
-    links: File | Sequence[Link] | None = None
-    id_map: File | Mapping[str, str] | None = None
-    embeddings: File | Mapping[str, Any] | None = None
-    sequence_columns: str | None = None
-    structure_columns: str | None = None
-    sequence_score: str | None = None
-    structure_score: str | None = None
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Inputs":
+        """Take them from the keywords of `build` or `add`."""
+        sides: dict[str, Any] = {
+            name: tuple(keywords[f"{side}_{name}"] or keywords[name] for side in get_args(Side))
+            for name in ("columns", "score")
+        }
+        return cls(**{field.name: keywords[field.name] for field in fields(cls)} | sides)
 
     def files(self) -> Iterator[tuple[str, Path]]:
         """Yield the role and the path of each file or folder."""
-        for role in _ROLES:
-            yield from ((role.replace("_", " "), path) for path in paths_in(getattr(self, role)))
+        for role, given in vars(self).items():
+            if role not in ("columns", "score"):
+                yield from ((role.replace("_", " "), path) for path in paths_in(given))
 
-    def read_hits(self, side: Side) -> list[Hits]:
-        given, columns, score = (getattr(self, f"{side}_{x}") for x in ("hits", "columns", "score"))
-        return load_hits(given, side, columns, score)
 
-    def read_sequences(self) -> dict[str, str]:
-        return {} if self.sequences is None else load_sequences(self.sequences)
+def load_structures(given: Structures | None, progress: Progress) -> dict[str, Chain]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    from gpu_cmsearch.io.structures import read_structures
 
-    def read_structures(self, progress: Progress) -> dict[str, Chain]:
-        if isinstance(self.structures, Mapping):
-            return dict(self.structures)
-        from gpu_cmsearch.io.structures import read_structures
+    return read_structures(paths, progress=progress) if (paths := paths_in(given)) else {}
 
-        paths = paths_in(self.structures)
-        return read_structures(paths, progress=progress) if paths else {}
 
-    def read_labels(self) -> Mapping[str, str]:
-        from gpu_cmsearch.io.labels import read_labels
+def load_labels(given: Named | None) -> Mapping[str, str]:
+    from gpu_cmsearch.io.labels import read_labels
 
-        return (
-            read_labels(Path(self.labels))
-            if isinstance(self.labels, str | PathLike)
-            else self.labels or {}
-        )
+    return read_labels(Path(given)) if isinstance(given, str | PathLike) else given or {}
 
-    def read_links(self) -> Sequence[Link]:
-        from gpu_cmsearch.io.links import read_links
 
-        if isinstance(self.links, str | PathLike):
-            return read_links(Path(self.links))
-        if not all(0 <= weight < float("inf") for *_, weight in self.links or ()):
-            raise InputError("The weight of a link must be a number from 0 up.")
-        return self.links or ()
+def load_links(given: File | Sequence[Link] | None) -> Sequence[Link]:
+    from gpu_cmsearch.io.links import read_links
+
+    if isinstance(given, str | PathLike):
+        return read_links(Path(given))
+    if not all(0 <= weight < float("inf") for *_, weight in given or ()):
+        raise InputError("The weight of a link must be a number from 0 up.")
+    return given or ()
+
+
+def load_embeddings(given: Vectors | None) -> dict[str, NDArray[np.float16]]:
+    """Return one checked vector a protein. A matrix has a row a residue, and is averaged."""
+    if isinstance(given, str | PathLike):
+        from gpu_cmsearch.io.embeddings import read_embeddings
+
+        given = read_embeddings(Path(given))
+    vectors = {}
+    for name, values in (given or {}).items():
+        array = np.asarray(values, np.float32)
+        if array.ndim not in (1, 2) or not array.size or not (np.abs(array) < 6e4).all():
+            raise InputError(
+                f"The embedding of {name} must be numbers within ±60,000, in 1 or 2 dimensions."
+            )
+        vectors[name] = np.atleast_2d(array).mean(axis=0).astype(np.float16)
+    return vectors
 
 
 def paths_in(given: Any) -> list[Path]:
@@ -107,7 +106,9 @@ def paths_in(given: Any) -> list[Path]:
     return [Path(item) for item in _listed(given) if isinstance(item, str | PathLike)]
 
 
-def load_hits(given: Tables, side: Side, columns: str | None, score: str | None) -> list[Hits]:
+def load_hits(
+    given: Tables | None, side: Side, columns: str | None, score: str | None
+) -> list[Hits]:
     """Read tables, and pass on those that are already `Hits`."""
     tables = [item for item in _listed(given) if isinstance(item, Hits)]
     for table in tables:
@@ -121,12 +122,12 @@ def load_hits(given: Tables, side: Side, columns: str | None, score: str | None)
     return [unify(table) for table in tables]
 
 
-def load_sequences(given: File | Mapping[str, str]) -> dict[str, str]:
+def load_sequences(given: Named) -> dict[str, str]:
     """Read FASTA, or check sequences that come from Python."""
     return dict(sequence_records(given))
 
 
-def sequence_records(given: File | Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def sequence_records(given: Named) -> Iterator[tuple[str, str]]:
     """Yield what `load_sequences` returns, a record at a time."""
     if not isinstance(given, Mapping):
         return fasta_records(Path(given))
@@ -135,7 +136,7 @@ def sequence_records(given: File | Mapping[str, str]) -> Iterator[tuple[str, str
     return ((name, sequence.upper()) for name, sequence in given.items())
 
 
-def as_sequences(given: Any) -> File | Mapping[str, str] | None:
+def as_sequences(given: Any) -> Named | None:
     """Return the sequences or the FASTA file that queries are, or None if they are hits."""
     if isinstance(given, Mapping):
         return given
@@ -143,7 +144,7 @@ def as_sequences(given: Any) -> File | Mapping[str, str] | None:
     return paths[0] if len(paths) == 1 and is_fasta(paths[0]) else None
 
 
-def load_id_map(given: File | Mapping[str, str] | None) -> Mapping[str, str]:
+def load_id_map(given: Named | None) -> Mapping[str, str]:
     if isinstance(given, str | PathLike):
         from gpu_cmsearch.io.links import read_id_map
 
@@ -159,4 +160,4 @@ def check_ids(names: Iterable[str]) -> None:
 
 
 def _listed(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
+    return given if isinstance(given, list | tuple) else [] if given is None else [given]

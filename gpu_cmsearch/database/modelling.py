@@ -1,7 +1,7 @@
 """Searches a database with sequences, and models each on its best templates."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from numbers import Integral
@@ -12,8 +12,15 @@ from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.choices import choose
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.ids import examples, join_ids
-from gpu_cmsearch.database import Database
-from gpu_cmsearch.database.inputs import File, Inputs, load_sequences, paths_in
+from gpu_cmsearch.database.inputs import (
+    File,
+    Named,
+    Structures,
+    load_sequences,
+    load_structures,
+    paths_in,
+)
+from gpu_cmsearch.database.searching import Searchable
 from gpu_cmsearch.io.hits.hhr_alignments import read_alignments
 from gpu_cmsearch.modelling import MAX_EVALUE, TOP, Aligner
 from gpu_cmsearch.modelling.aligners import Query
@@ -29,13 +36,13 @@ _SPARE_HITS = 100  # Listed beyond `top`, to replace hits that cannot be templat
 
 
 def predict(
-    database: Database,
-    queries: File | Mapping[str, str],
+    database: Searchable,
+    queries: Named,
     *,
     top: int = TOP,
     max_evalue: float = MAX_EVALUE,
-    hhr: File | Sequence[File] = (),
-    natives: File | Sequence[File] | Mapping[str, Chain] = (),
+    hhr: File | Sequence[File] | None = None,
+    natives: Structures | None = None,
     aligner: str | None = None,
     backend: str = "auto",
     progress: Progress = silent,
@@ -52,7 +59,7 @@ def predict(
     if not (isinstance(top, Integral) and top >= 1):
         raise InputError(f"top must be a whole number from 1 up, not {top!r}.")
     only = None if aligner is None else choose(Aligner, aligner, "aligner")
-    sources, embed = database.sources, database.options.embed
+    sources, embed = database.sources_by(backend, progress), database.options.embed
     if not any(sources.chains):
         raise InputError("The database has no coordinates to model on: build it with --structures.")
     if (only == Aligner.EMBEDDING and not embed) or (only == Aligner.HHR and not hhr):
@@ -108,8 +115,8 @@ def predict(
     return run()
 
 
-def _natives(given: Any, queries: list[str], progress: Progress) -> dict[str, Chain]:
-    chains = Inputs(structures=given).read_structures(progress)
+def _natives(given: Structures | None, queries: list[str], progress: Progress) -> dict[str, Chain]:
+    chains = load_structures(given, progress)
     named = dict(zip(join_ids(list(chains), queries), chains.values(), strict=True))
     lacking = [name for name in queries if name not in named]
     if chains and len(lacking) == len(queries):

@@ -9,8 +9,13 @@ import numpy as np
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, merge, positions
 from gpu_cmsearch.core.ids import examples, join_ids
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
+from gpu_cmsearch.database.contents import Contents
+from gpu_cmsearch.database.inputs import Vectors, load_embeddings
+from gpu_cmsearch.similarity.comparisons import Work
+from gpu_cmsearch.similarity.embeddings import check_model, embed_missing, stack
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
 
@@ -28,7 +33,7 @@ def from_tables(
     pairs, among, strangers, rows = [], [], set(), 0
     for table in tables:
         named = np.flatnonzero(np.bincount(table.target, minlength=len(table.ids)))
-        known = np.full(len(table.ids), -1, np.int32)
+        known = np.full(len(table.ids), -1, Protein)
         given = [table.ids[i] for i in named]
         meant = join_ids(given, ids, id_map)
         if not set(given).isdisjoint(ids):
@@ -43,8 +48,8 @@ def from_tables(
         asked = positions(names, table.ids)
         strangers |= {table.ids[i] for i in named[(known[named] < 0) & (asked[named] < 0)]}
         rows += int(((known < 0) & (asked < 0))[table.target].sum())
-        pairs.append(_pairs(table, asked, known))
-        among.append(_pairs(table, asked, np.where(known < 0, asked, -1)))
+        pairs.append(Pairs.of(table, asked, known))
+        among.append(Pairs.of(table, asked, np.where(known < 0, asked, -1)))
     if strangers:
         some = examples(sorted(strangers))
         message = f"{rows:,} rows name targets that are not in the database ({some})"
@@ -74,7 +79,33 @@ def just_one(queries: Queries, wanted: str, database_size: int) -> Queries:
     return queries.select(np.array([name == wanted for name in queries.ids]), database_size)
 
 
-def _pairs(hits: Hits, queries: np.ndarray, targets: np.ndarray) -> Pairs:
-    """Renumber both ends through tables in any order, where -1 drops a row."""
-    moved = replace(hits, query=queries[hits.query], target=targets[hits.target])
-    return Pairs.of(moved.select(moved.target >= 0))
+class QueryEmbedder:
+    """Gives blocks of queries their embeddings, if the database has them and the queries can."""
+
+    def __init__(self, contents: Contents, given: Vectors | None, work: Work) -> None:
+        self.given, self._space = load_embeddings(given), contents.index(work).networks.space
+        if self.given and self._space is None:
+            raise InputError("The database has no embeddings to compare the queries' with.")
+        self._contents, self._model, self._work = contents, contents.options.embed, work
+        self._checked = bool(self.given)
+
+    def embedded(self, queries: Queries) -> Queries:
+        if self._space is None:
+            return queries
+        backend, rows = self._work.backend, stack(queries.ids, self.given)
+        rows = embed_missing(rows, queries.sequences, self._model, backend, self._work.progress)
+        if rows is None:
+            return queries
+        if lacking := [queries.ids[i] for i in np.flatnonzero(~rows.any(axis=1))]:
+            raise InputError(f"{len(lacking):,} queries have no embedding: {examples(lacking)}.")
+        if rows.shape[1] != len(self._space.mean):
+            raise InputError(
+                f"The queries' embeddings have {rows.shape[1]:,} features, and the database's "
+                f"{len(self._space.mean):,}: they are not of the same model."
+            )
+        if self._model and not self._checked:
+            stored = self._contents.sources(self._work).embeddings
+            assert stored is not None
+            check_model(self._model, backend, self._space.sequences, stored)
+            self._checked = True
+        return replace(queries, embeddings=rows)

@@ -1,90 +1,98 @@
-"""Writing a database file: a new one, or one with more proteins."""
+"""Writing a database, whole or not at all, while other writers of its path wait."""
 
 import logging
 import shutil
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.database.assemble import assemble
-from gpu_cmsearch.database.embeddings import LazyModel
 from gpu_cmsearch.database.inputs import Inputs
-from gpu_cmsearch.io.store import InputFile, Record, Store, check_replaceable, write_store
+from gpu_cmsearch.io.store import VERSION, Store, check_replaceable, write_store
 from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.runtime.progress import Progress
-from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.index import derive, deriving_seconds
+from gpu_cmsearch.similarity.comparisons import Comparisons, Work, compare_all
+from gpu_cmsearch.similarity.language_model import load_model, pinned
 from gpu_cmsearch.similarity.sequence import Comparer
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Writer:
-    """Writes `inputs` to `path`, whole or not at all, while other writers of `path` wait."""
+def build(path: Path, inputs: Inputs, options: Options, work: Work) -> None:
+    """Write a new database."""
+    work = _checked(path, inputs, work)
+    with atomic_path(path, partial(_remove_checkpoints, path)) as written:
+        _write(written, Record.empty(options), inputs, None, work)
 
-    path: Path
-    inputs: Inputs
-    backend: str
-    progress: Progress
-    mapper: Mapper | None
 
-    def build(self, options: Options) -> None:
-        """Write a new database."""
-        self._check()
-        with atomic_path(self.path, self._remove_checkpoints) as partial:
-            self._write(partial, options, None)
+def rewrite(path: Path, inputs: Inputs | None, work: Work) -> int:
+    """Store the file as the last writer left it, with any inputs, and count the new proteins."""
+    work = _checked(path, inputs, work)
+    with (
+        atomic_path(path, partial(_remove_checkpoints, path)) as written,
+        closing(Store(path)) as store,
+    ):
+        added = _write(written, store.record(), inputs, store, work)
+        if not store.is_current():  # Not every file system has locks, nor does `mv` ask.
+            raise InputError(f"{path} was replaced by another process meanwhile: try again.")
+    return added
 
-    def add(self) -> int:
-        """Extend the file as the last writer left it, and return the number of new proteins."""
-        self._check()
-        with (
-            atomic_path(self.path, self._remove_checkpoints) as partial,
-            closing(Store(self.path)) as store,
-        ):
-            added = self._write(partial, store.read("index/options", Options), store)
-            if not store.is_current():  # Not every file system has locks, nor does `mv` ask.
-                raise InputError(
-                    f"{self.path} was replaced by another process meanwhile: run `add` again."
-                )
-        return added
 
-    @property
-    def _checkpoints(self) -> Path:
-        return self.path.with_name(self.path.name + ".resume")
+def upgrade(path: Path, work: Work) -> bool:
+    """Store a database in the current format with fresh caches, unless it is so. Tell which."""
+    with closing(Store(path)) as store:
+        store.verify()
+        record = store.record()
+        whole = store.comparisons().cover(record) and store.index() is not None
+        whole &= store.backgrounds() is not None or not any(record.given.sequences)
+        if whole and store.version == VERSION:
+            return False
+    rewrite(path, None, work)
+    return True
 
-    def _check(self) -> None:
-        # A database may lie in an input folder: it is not read from there, and no other file of
-        # the folder is replaceable.
-        check_output(self.path, (file for _, file in self.inputs.files() if not file.is_dir()))
-        check_replaceable(self.path)
 
-    def _write(self, partial: Path, options: Options, store: Store | None) -> int:
-        """Write the inputs, with what `store` holds, and return how many proteins they add."""
-        get_backend(self.backend, 0)  # If it cannot be had, say so before reading anything.
-        running = self._checkpoints, self.progress, self.mapper
-        comparer, old, files = Comparer(self.backend, *running), None, []
-        if store is not None:
-            old, files = store.read("sources", Sources), [*store.read("record", Record).inputs]
-            if (subjects := store.subjects()) is not None:
-                comparer.remember(subjects, old.sequences)
-        model = None if options.embed is None else LazyModel(options.embed, self.backend)
-        sources = assemble(self.inputs, old, model, comparer, *running)
-        subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
-        files += [InputFile.of(*file) for file in self.inputs.files()]
-        device = get_backend(self.backend, deriving_seconds(sources))
-        logger.info("Calibrating with %s on %s.", device.name, device.describe())
-        index = derive(sources, options, device, self.progress)
-        write_store(partial, Record.of(sources, files), sources, index, subjects)
-        return len(sources) - len(old or ())
+def _checked(path: Path, inputs: Inputs | None, work: Work) -> Work:
+    """Refuse what can be refused before reading anything. Finished blocks go beside the file."""
+    # A database may lie in an input folder: it is not read from there, and no other file of the
+    # folder is replaceable.
+    check_output(path, [file for _, file in inputs.files() if not file.is_dir()] if inputs else ())
+    check_replaceable(path)
+    get_backend(work.backend, 0)
+    return work._replace(checkpoint=_checkpoints(path))
 
-    def _remove_checkpoints(self) -> None:
-        """Remove the comparers' folders, and nothing else that has been put beside them."""
-        for job in self._checkpoints.glob("[0-9a-f]" * 32):
-            shutil.rmtree(job, ignore_errors=True)
-        with suppress(OSError):
-            self._checkpoints.rmdir()
+
+def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, work: Work) -> int:
+    record, comparer = assemble(inputs, old, work.progress) if inputs else old, Comparer(*work)
+    if inputs and (model := record.options.embed):
+        record = replace(record, options=replace(record.options, embed=(model := pinned(model))))
+        load_model(model, work.backend)  # If it cannot be had, say so before hours of comparing.
+    if store and (subjects := store.backgrounds()) is not None:
+        comparer.remember(subjects, old.given.sequences)
+    made = store.comparisons() if store else Comparisons()
+    if inputs or not made.cover(record):
+        made = compare_all(record, old, made, comparer, work)
+    sources = made.added_to(record.given)
+    subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
+    if (index := store.index() if store and not inputs else None) is None:
+        device = get_backend(work.backend, deriving_seconds(sources))
+        logger.info("Fitting E-values with %s on %s.", device.name, device.describe())
+        index = derive(sources, record.options, device, work.progress)
+    write_store(path, record, made, index, subjects)
+    return len(sources) - len(old.given)
+
+
+def _checkpoints(path: Path) -> Path:
+    return path.with_name(path.name + ".resume")
+
+
+def _remove_checkpoints(path: Path) -> None:
+    """Remove the comparers' folders, and nothing else that has been put beside them."""
+    for job in _checkpoints(path).glob("[0-9a-f]" * 32):
+        shutil.rmtree(job, ignore_errors=True)
+    with suppress(OSError):
+        _checkpoints(path).rmdir()

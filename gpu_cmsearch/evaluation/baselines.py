@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.hits import Kind
-from gpu_cmsearch.core.pairs import Pairs, numbering
+from gpu_cmsearch.core.numbering import numbering
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.evaluation.fold import Fold, Method, propagated, structure_only
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.walk import random_walk

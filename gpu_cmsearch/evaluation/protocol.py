@@ -21,8 +21,8 @@ from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal, tune
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.runtime.cluster import Scheduler, connect
 from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.scheduler import Scheduler, connect
 from gpu_cmsearch.runtime.threads import Mapper, thread_map
 from gpu_cmsearch.search.index import deriving_seconds
 
@@ -149,4 +149,4 @@ def _numbered(hits: Hits, sources: Sources, name: str) -> Pairs:
     number = numbers_of(hits.ids, sources, name)
     if strangers := np.count_nonzero(number < 0):
         logger.info("Left out %s ids of %s that are not in the database.", f"{strangers:,}", name)
-    return Pairs.of(hits).renumbered(number, number)
+    return Pairs.of(hits, number)

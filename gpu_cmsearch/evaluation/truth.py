@@ -13,6 +13,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.runtime.sparse import from_entries
@@ -145,7 +146,7 @@ def tm_scores(sources: Sources) -> csr_array | None:
     return None
 
 
-def numbers_of(names: Sequence[str], sources: Sources, what: str) -> NDArray[np.int32]:
+def numbers_of(names: Sequence[str], sources: Sources, what: str) -> NDArray[Protein]:
     """Return the number of the protein that each name denotes, or -1. Some name must match."""
     number = positions(sources.ids, join_ids(names, sources.ids))
     if not (number >= 0).any():

@@ -1,10 +1,10 @@
-"""The calibration file, and the table of E-values that a calibration gives."""
+"""The calibration file, as docs/store.md gives it, and the table of its E-values."""
 
 import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
+from typing import BinaryIO
 
 import h5py
 import numpy as np
@@ -14,7 +14,6 @@ from gpu_cmsearch.calibration.background import Background
 from gpu_cmsearch.calibration.model import Calibration
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.io.score_matrix import open_hdf5
 from gpu_cmsearch.runtime.atomic import atomic_path
 from gpu_cmsearch.statistics.gumbel import GumbelFit
 from gpu_cmsearch.statistics.mixture import Tabulated
@@ -33,12 +32,19 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
         "reference_means": calibration.reference_means,
     }
     if (background := calibration.background) is not None:
-        arrays |= asdict(background.fit)
+        fit = background.fit
+        arrays |= {"mu": fit.mu, "lam": fit.lam, "status": fit.status}
         arrays |= {"size": background.size, "partner_length": background.partner_length}
         if isinstance(sample := background.sample, Tabulated):
             arrays |= {"summary": sample.summary, "table": sample.table}
     with atomic_path(Path(path)) as partial, h5py.File(partial, "w") as file:
-        settings = json.dumps(asdict(calibration.settings))
+        given, fitting = calibration.settings, calibration.settings.fitting
+        how = {
+            "tail": fitting.tail,
+            "length_term": fitting.length_term,
+            "recentre": fitting.recentre,
+        }
+        settings = json.dumps({"scheme": given.scheme, "weight": given.weight, "fitting": how})
         file.attrs.update(
             format=_FORMAT, version=VERSION, settings=settings, shift=calibration.shift
         )
@@ -49,13 +55,14 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
 
 def read_calibration(path: Path) -> Calibration:
     """Read what `write_calibration` wrote."""
-    with open_hdf5(Path(path)) as file:
+    # Through a Python file, which is apart from any handle that this process already has on it.
+    with Path(path).open("rb") as raw, _opened(raw, path) as file:
         if str(file.attrs.get("format")) != _FORMAT:
             raise InputError(f"{path} is not a calibration: make one with `calibrate -o`.")
         if (version := file.attrs.get("version")) != VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this program reads version {VERSION}: "
-                "calibrate again."
+                "upgrade gpu-cmsearch."
             )
         try:
             return _from_hdf5(file)
@@ -63,9 +70,17 @@ def read_calibration(path: Path) -> Calibration:
             raise InputError(f"{path} is damaged: calibrate again. ({error})") from error
 
 
+def _opened(raw: BinaryIO, path: Path) -> h5py.File:
+    try:
+        return h5py.File(raw, "r")
+    except (OSError, OverflowError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not an HDF5 file.") from error
+
+
 def _from_hdf5(file: h5py.File) -> Calibration:
     stored = json.loads(file.attrs["settings"])
-    settings = Settings(stored["scheme"], stored["weight"], Fitting(**stored["fitting"]))
+    fitting = Fitting(*(stored["fitting"][name] for name in ("tail", "length_term", "recentre")))
+    settings = Settings(stored["scheme"], stored["weight"], fitting)
     subjects = file["ids"].asstr()[:].tolist()
 
     def per_subject(*names: str) -> list[NDArray]:

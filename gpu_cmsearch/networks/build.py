@@ -11,6 +11,7 @@ from scipy.sparse import block_array, csr_array, diags_array, eye_array, vstack
 
 from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.numbering import Column, Protein
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries, Sources
@@ -45,7 +46,7 @@ class Networks:
     gamma: csr_array
     delta: csr_array
     links: csr_array
-    targets: NDArray[np.int32]
+    targets: NDArray[Protein]
     domains: Domains
     weighting: Weighting
     sequence_threshold: float
@@ -84,11 +85,11 @@ class Networks:
             .astype(np.float32)
         )
 
-    def columns_like(self, other: "Networks", proteins: NDArray) -> NDArray[np.int32]:
+    def columns_like(self, other: "Networks", proteins: NDArray[Protein]) -> NDArray[Column]:
         """Return our column for each column of `other`, whose protein i is our `proteins[i]`."""
         ours, theirs = (np.flatnonzero(np.isin(n.domains.owners, n.targets)) for n in (self, other))
         nodes = self.domains.node_at(proteins[other.targets], other.domains.firsts[theirs] + 20)
-        return np.searchsorted(ours, nodes).astype(np.int32)
+        return np.searchsorted(ours, nodes).astype(Column)
 
     @cached_property
     def entrance(self) -> Entrance:

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.numbering import Node, Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace, raise_to
 from gpu_cmsearch.runtime.jit import allocating_kernel
@@ -32,7 +33,7 @@ class Domains:
         owners, firsts: Each node's protein, and its first residue, counted from 1.
     """
 
-    owners: NDArray[np.int32]
+    owners: NDArray[Protein]
     firsts: NDArray[np.int32]
 
     def __len__(self) -> int:
@@ -54,7 +55,7 @@ class Domains:
     def any_cut(self) -> bool:
         return bool(len(self) and self.firsts[-1] > 1)
 
-    def node_at(self, proteins: NDArray, residues: NDArray) -> NDArray[np.int32]:
+    def node_at(self, proteins: NDArray[Protein], residues: NDArray) -> NDArray[Node]:
         """Return the node that holds a residue of each protein."""
         order = self.of_protein.indices
         keys = self.owners[order].astype(np.int64) << 32 | self.firsts[order]
@@ -99,7 +100,7 @@ class Domains:
         ends[order] = xp.where(following > 1, following, _END)
         return ends
 
-    def _stretch(self, nodes: Array, ranges: Array) -> tuple[Array, Array]:
+    def _stretch(self, nodes: NDArray[Node], ranges: Array) -> tuple[Array, Array]:
         """Return where each node starts and ends along an alignment that runs from 0 to 1."""
         xp, one, other = namespace(nodes), ranges[:, 0], ranges[:, 1]
         first, last = xp.minimum(one, other), xp.maximum(one, other)
@@ -131,7 +132,7 @@ def find_domains(proteins: int, weighted: Iterable[tuple[Pairs, NDArray]]) -> Do
         cuts = _cuts(hits.indptr, first[hits.indices], last[hits.indices], hits.data)
         owner, residue = np.unique(np.array(cuts, np.int64).reshape(-1, 2), axis=0).T
         owners, firsts = [*owners, owner], [*firsts, residue]
-    return Domains(np.concatenate(owners).astype(np.int32), np.concatenate(firsts).astype(np.int32))
+    return Domains(np.concatenate(owners).astype(Protein), np.concatenate(firsts).astype(np.int32))
 
 
 @allocating_kernel

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.networks.space import Space
 from gpu_cmsearch.networks.weights import Weighting
@@ -34,7 +35,7 @@ def combine(
         cut: The proteins of several domains. Their embeddings stand for no one domain.
         xp: Where the sequences are aligned. All else is on the host.
     """
-    query, target = (ends.astype(np.int32) for ends in space.neighbours(points, count))
+    query, target = (ends.astype(Protein) for ends in space.neighbours(points, count))
     near = Pairs(Kind.EVALUE, query, target, np.full(len(query), np.exp(-_NO_HIT))).select(
         ~cut[target]
     )

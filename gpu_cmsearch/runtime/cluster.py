@@ -10,66 +10,19 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-from gpu_cmsearch.core.errors import BackendError, InputError
+from gpu_cmsearch.core.errors import BackendError
 from gpu_cmsearch.core.version import __version__
-from gpu_cmsearch.runtime.threads import Mapper
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
 logger = logging.getLogger(__name__)
 
-Scheduler: TypeAlias = "str | Client"
-"""The address of a Dask scheduler, or a client that is connected to one."""
-
-CONNECT_SECONDS = 5
 _TASKS_PER_THREAD = 4  # Under way at once: enough to keep workers busy, and memory bounded.
 _RECOUNT_SECONDS = 2.0
 _LARGE_BYTES = 1 << 16
-
-
-@contextmanager
-def connect(scheduler: "Scheduler | None", local: Mapper | None = None) -> Iterator[Mapper | None]:
-    """Yield the `Cluster` of a scheduler, or `local` if there is none. A client is left open.
-
-    Raises:
-        BackendError: Dask is not installed, or the scheduler does not answer.
-    """
-    if scheduler is None:
-        yield local
-        return
-    if local is not None:
-        raise InputError("Give a scheduler or a mapper, not both.")
-    try:
-        from distributed import Client
-    except ModuleNotFoundError:
-        raise BackendError(
-            'A scheduler needs Dask. In the source folder, run `pip install ".[dask]"`.'
-        ) from None
-    if isinstance(scheduler, Client):
-        yield Cluster(scheduler)
-        return
-    wrong = f"{scheduler!r} is not the address of a Dask scheduler, such as tcp://HOST:8786"
-    if not (isinstance(scheduler, str) and scheduler):
-        raise InputError(f"{wrong}, or a Client.")
-    # Made in two steps so that one that fails to connect is closed too. Left to the garbage
-    # collector, it can deadlock the start of the next.
-    client = Client.__new__(Client)
-    try:
-        try:
-            Client.__init__(client, scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{wrong}. ({error})") from None
-        except OSError:
-            raise BackendError(
-                f"No Dask scheduler answered at {scheduler} within {CONNECT_SECONDS} s. Check the "
-                "address, and that `dask scheduler` is running there."
-            ) from None
-        yield Cluster(client)
-    finally:
-        client.close()
 
 
 class Cluster:

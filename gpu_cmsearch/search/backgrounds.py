@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.numbering import Column
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.statistics.gumbel import fit_gumbel
 
@@ -12,7 +13,7 @@ _LOWEST = np.log(1e-6)
 
 
 def fit_backgrounds(
-    columns: NDArray, scores: NDArray, false: NDArray, size: int, backend: Backend
+    columns: NDArray[Column], scores: NDArray, false: NDArray, size: int, backend: Backend
 ) -> NDArray[np.float32]:
     """Return how far each of `size` subjects' tails lies above the lowest log score that counts.
 

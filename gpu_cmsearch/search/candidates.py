@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gpu_cmsearch.core.numbering import Column
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
@@ -50,7 +52,7 @@ class Candidates:
     """
 
     first: int
-    columns: Array
+    columns: NDArray[Column]
     scores: Array
     edges: Array
     certainty: Array
@@ -129,7 +131,7 @@ class Finder:
             yield Candidates(first, columns, scores, *beside, some_rows(seeds, rows))
 
 
-def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[Array, Array]:
+def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[NDArray[Column], Array]:
     """Return the best `pool` columns and their scores, followed by the other `direct` ones."""
     xp, top = namespace(starts.data), runner.top(starts, pool, FLOOR, direct)
     numbered = with_values(direct, xp.arange(1, direct.nnz + 1, dtype=np.float64))
@@ -138,7 +140,7 @@ def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[Array, 
     rest = kept(with_values(direct, top.pinned), missed[1:])
     rows = entry_rows(rest)
     shape = len(top.columns), pool + int((rest.indptr[1:] - rest.indptr[:-1]).max())
-    columns, scores = xp.full(shape, -1, np.int32), xp.zeros(shape, top.values.dtype)
+    columns, scores = xp.full(shape, -1, Column), xp.zeros(shape, top.values.dtype)
     columns[:, :pool], scores[:, :pool] = top.columns, top.values
     places = pool + xp.arange(rest.nnz) - rest.indptr[rows]
     columns[rows, places], scores[rows, places] = rest.indices, rest.data.clip(FLOOR)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.choices import Preset, Solver
+from gpu_cmsearch.core.numbering import Column, Protein
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Sources, assign_folds
 from gpu_cmsearch.networks.build import Networks, build_networks
@@ -42,7 +43,7 @@ _PRIOR_LOG_EVALUE = 3.5  # At even odds. It falls by two for each unit of log-od
 class _Trial:
     """A block of held-out queries, its columns numbered as in the whole database."""
 
-    proteins: NDArray[np.intp]
+    proteins: NDArray[Protein]
     found: Candidates
     share: float  # Of the database's structures, those that were left to be found.
 
@@ -116,13 +117,13 @@ def _trials(
     fold = assign_folds(eligible, max(1, -(-count // per_fold)), _SEED)
     folds = min(fold.max(initial=-1) + 1, max(1, round(wanted / per_fold)))
     for number in range(folds):
-        progress("Calibrating", number, folds)
+        progress("Fitting E-values", number, folds)
         rest, queries, old = sources.split(fold == number)
         if not rest.has_structure.any():
             continue
         inner = build_networks(rest, options)
-        whole = np.append(networks.columns_like(inner, old), np.int32(-1))
-        held = np.flatnonzero(fold == number)
+        whole = np.append(networks.columns_like(inner, old), -1).astype(Column)
+        held = np.flatnonzero(fold == number).astype(Protein)
         for found in map(to_host, Finder(inner, options, backend).find(queries, _POOL)):
             proteins = held[found.first :][: len(found.columns)]
             share = len(inner.targets) / len(networks.targets)

@@ -23,7 +23,7 @@ class Index:
 def derive(
     sources: Sources, options: Options, backend: Backend, progress: Progress = silent
 ) -> Index:
-    """Make the networks and calibrate the ranking, for `build`, `add` and `evaluate` alike."""
+    """Make the networks and fit the ranking, for `build`, `add` and `evaluate` alike."""
     from gpu_cmsearch.search.fit import fit_ranker
 
     networks = build_networks(sources, options)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.numbering import Column, Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.networks.build import Networks
@@ -25,7 +26,11 @@ _WEAKEST = 10  # The E-value up to which searches usually report.
 
 
 def orphan_edges(
-    sources: Sources, networks: Networks, columns: NDArray, edges: NDArray, unrelated: NDArray
+    sources: Sources,
+    networks: Networks,
+    columns: NDArray[Column],
+    edges: NDArray,
+    unrelated: NDArray,
 ) -> Iterator[csr_array]:
     """Yield the (queries, n) edges of each kind of orphan.
 
@@ -65,7 +70,7 @@ def _chance_hits(sources: Sources, networks: Networks) -> tuple[Pairs, ...]:
     cells = rng.choice(_MADE_UP * len(proteins), count, replace=False)
     order = np.argsort(cells)
     query, target = np.divmod(cells[order], len(proteins))
-    ends = query.astype(np.int32), proteins[target].astype(np.int32)
+    ends = query.astype(Protein), proteins[target].astype(Protein)
     return (Pairs(Kind.EVALUE, *ends, (order + 0.5) / _MADE_UP),)
 
 

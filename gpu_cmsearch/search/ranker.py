@@ -1,4 +1,4 @@
-"""The final score: a mix of what is known about a hit, calibrated as an E-value."""
+"""The final score: a mix of what is known about a hit, and its E-value."""
 
 from dataclasses import dataclass
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.runtime.arrays import Array, namespace, to_device, to_host
 from gpu_cmsearch.runtime.backends import Backend
@@ -31,12 +32,12 @@ class Ranked:
     first: int
     ids: list[str]
     query: NDArray[np.int32]
-    target: NDArray[np.int32]
+    target: NDArray[Protein]
     rank: NDArray[np.int32]
     score: NDArray[np.float32]
     evalue: NDArray[np.float64]
     direct_evalue: NDArray[np.float64]
-    via: NDArray[np.int32]
+    via: NDArray[Protein]
 
 
 def check_cuts(top: int, max_evalue: float) -> None:

@@ -28,9 +28,6 @@ from gpu_cmsearch.similarity.decoys import FOR_A_QUERY, FOR_A_SUBJECT, Decoys, d
 from gpu_cmsearch.statistics.gumbel import MIN_SCORES, make_samples
 from gpu_cmsearch.statistics.gumbel.method import Status
 
-METHOD = 1
-"""Raised whenever masks, scores or decoys change, so that stored backgrounds are fitted again."""
-
 COLUMNS = 2 + 5 + 1 + UNKNOWN
 """Of a background: μ and β, and the leans by kind of decoy, by length and by amino acid."""
 

@@ -1,11 +1,13 @@
 """Embeddings from a protein language model of the ESM-2 family, through transformers."""
 
+import hashlib
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,27 +28,25 @@ _BATCH_TOKENS = {"cpu": 2048, "cuda": 32768}  # At first. Running out of memory 
 
 
 class LanguageModel:
-    """A model from the Hugging Face hub or a folder. It starts on the CPU."""
+    """A model from the Hugging Face hub or a folder, as NAME[@REVISION]. It starts on the CPU."""
 
     def __init__(self, name: str, backend: BackendName) -> None:
-        try:
-            import torch  # noqa: F401
-            import transformers
-        except ImportError as error:
-            raise BackendError(
-                f'Embedding needs {error.name}. In the source folder, run `pip install ".[embed]"`.'
-            ) from None
-        transformers.logging.set_verbosity_error()  # It warns of the unused prediction head.
-        transformers.logging.disable_progress_bar()
-        try:
-            kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
-            if kind != "esm":
-                raise ValueError(f"it is a {kind} model, not ESM")
-            self._tokenizer = transformers.EsmTokenizer.from_pretrained(name)
-            model = transformers.EsmModel.from_pretrained(name, add_pooling_layer=False)
-        except (OSError, ValueError) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"Cannot load the language model {name}: {reason}") from None
+        folder_or_id, revision = _split(name)
+        with _loading(name) as transformers:
+            transformers.logging.set_verbosity_error()  # It warns of the unused prediction head.
+            transformers.logging.disable_progress_bar()
+            config = transformers.AutoConfig.from_pretrained(
+                folder_or_id, revision=revision, trust_remote_code=False
+            )
+            if config.model_type != "esm":
+                raise ValueError(f"it is a {config.model_type} model, not ESM")
+            self._tokenizer = transformers.EsmTokenizer.from_pretrained(
+                folder_or_id, revision=revision
+            )
+            # Unlike PyTorch's pickles, safetensors cannot run code.
+            model = transformers.EsmModel.from_pretrained(
+                folder_or_id, revision=revision, use_safetensors=True, add_pooling_layer=False
+            )
         self._model: Any = model.eval()
         self._name, self._backend, self._width = name, backend, model.config.hidden_size
         self._device, self._tokens = "cpu", _BATCH_TOKENS["cpu"]
@@ -156,3 +156,39 @@ class LanguageModel:
 def load_model(name: str, backend: str = "auto") -> LanguageModel:
     """Return a model, loading it only once. With the back end `numpy` it never touches CUDA."""
     return LanguageModel(name, choose(BackendName, backend, "back end"))
+
+
+def pinned(name: str) -> str:
+    """Return NAME@REVISION: a hub model's commit, or a folder's path and its weights' digest."""
+    name, revision = _split(name)
+    if Path(name).is_dir():
+        digest = hashlib.sha256()
+        for path in sorted(Path(name).glob("*.safetensors")):
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return f"{Path(name).resolve()}@{digest.hexdigest()[:16]}"
+    with _loading(name) as transformers:
+        config = transformers.utils.cached_file(name, "config.json", revision=revision)
+    return f"{name}@{Path(config).parent.name}"  # The hub's cache has a folder for each commit.
+
+
+def _split(name: str) -> tuple[str, str | None]:
+    model, _, revision = name.rpartition("@")
+    return (model, revision) if model and not Path(name).is_dir() else (name, None)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[Any]:
+    """Yield the module transformers, and explain what goes wrong."""
+    try:
+        import torch  # noqa: F401
+        import transformers
+    except ImportError as error:
+        raise BackendError(
+            f'Embedding needs {error.name}. In the source folder, run `pip install ".[embed]"`.'
+        ) from None
+    try:
+        yield transformers
+    except (OSError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"Cannot load the language model {name}: {reason}") from None

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan, score_pairs
 from gpu_cmsearch.align.tables import BLOSUM62, Tables
 from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import Array, expand_ranges, offsets, to_device
@@ -39,14 +41,12 @@ class Subjects:
     Attributes:
         numbers: The protein that each one is.
         digests: Those of the sequences before masking.
-        method: The `backgrounds.METHOD` that made them.
     """
 
-    numbers: np.ndarray
+    numbers: NDArray[Protein]
     sequences: Sequences
     backgrounds: np.ndarray
     digests: np.ndarray
-    method: int
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -56,7 +56,7 @@ class Subjects:
         starts = self.sequences.starts[span.start : span.stop + 1]
         sequences = Sequences(self.sequences.codes[starts[0] : starts[-1]], starts - starts[0])
         rows = self.backgrounds[span], self.digests[span]
-        return Subjects(self.numbers[span], sequences, *rows, self.method)
+        return Subjects(self.numbers[span], sequences, *rows)
 
 
 class Matcher:

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences, check_sequences
+from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper, split
-from gpu_cmsearch.similarity.backgrounds import COLUMNS, METHOD, Backgrounds
+from gpu_cmsearch.similarity.backgrounds import COLUMNS, Backgrounds
 from gpu_cmsearch.similarity.blocks import HIT, BlockRunner, as_hits
 from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
 from gpu_cmsearch.similarity.masking import mask
@@ -73,7 +75,7 @@ class Comparer:
                 _fit,
                 lambda block: _Fit(Sequences.of(new[groups[block]]), backend),
                 [len(new[group]) for group in groups],
-                inputs=[str(METHOD), *new],
+                inputs=[str(CACHE_VERSIONS), *new],
                 local=map,
             )
             for group, result in zip(groups, results, strict=True):
@@ -82,7 +84,7 @@ class Comparer:
         backgrounds = np.array([self._fitted[text][1] for text in texts] or np.zeros((0, COLUMNS)))
         plain = Sequences.of(texts)
         masked = Sequences(codes, plain.starts)
-        return Subjects(np.array(numbers, np.int32), masked, backgrounds, plain.digests(), METHOD)
+        return Subjects(np.array(numbers, Protein), masked, backgrounds, plain.digests())
 
     def compare(self, queries: Mapping[str, str], targets: Mapping[str, str]) -> Hits:
         """See `compare_sequences`."""
@@ -96,7 +98,8 @@ class Comparer:
         """Return the hits of queries, numbered in order, against the subjects' proteins."""
         rows = self._rows(queries, subjects)
         rows = rows[np.lexsort((rows["target"], rows["query"]))]
-        return Pairs(Kind.PVALUE, *(rows[field].copy() for field in HIT.names or ()))
+        query, target, value, ranges = (rows[field].copy() for field in HIT.names or ())
+        return Pairs(Kind.PVALUE, query, target, value, ranges)
 
     def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
         lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
@@ -118,7 +121,7 @@ class Comparer:
             _search,
             item,
             [len(lengths[group]) * len(subjects.numbers[shards[n]]) for group, n in blocks],
-            inputs=[str(METHOD), *queries, subjects.numbers, subjects.digests],
+            inputs=[str(CACHE_VERSIONS), *queries, subjects.numbers, subjects.digests],
             local=map,
         )
         return np.concatenate([np.empty(0, HIT), *results])

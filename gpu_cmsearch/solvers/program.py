@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from gpu_cmsearch.core.numbering import Column
 from gpu_cmsearch.runtime.arrays import Csr, namespace
 
 Term = tuple[int, float]
@@ -88,7 +89,7 @@ class Top:
         pinned: The solution at each stored entry of the `pinned` argument, in its order.
     """
 
-    columns: NDArray[np.int32]
+    columns: NDArray[Column]
     values: NDArray[np.floating]
     pinned: NDArray[np.floating]
 
@@ -97,7 +98,7 @@ class Top:
         """Return uninitialised arrays on the device of `starts`, for a runner to fill."""
         xp, shape = namespace(starts.data), (starts.shape[0], k)
         entries = 0 if pinned is None else pinned.nnz
-        return cls(xp.empty(shape, np.int32), xp.empty(shape, dtype), xp.empty(entries, dtype))
+        return cls(xp.empty(shape, Column), xp.empty(shape, dtype), xp.empty(entries, dtype))
 
 
 class Runner(Protocol):

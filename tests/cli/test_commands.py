@@ -44,7 +44,7 @@ def test_search_prints_what_python_returns(cli, files, tmp_path):
 
 def test_info_describes_the_database_and_the_devices(cli, files):
     words = " ".join(cli("info", files[0]).stdout.split())
-    for fact in ("format version 1", "proteins 500", "solver exact", "sha256", "numpy CPU"):
+    for fact in ("format version 2", "proteins 500", "solver exact", "sha256", "numpy CPU"):
         assert fact in words
 
 

@@ -11,7 +11,7 @@ import pytest
 import gpu_cmsearch as cm
 from gpu_cmsearch.core.choices import Solver, choose
 from gpu_cmsearch.runtime import cluster
-from gpu_cmsearch.runtime.cluster import connect
+from gpu_cmsearch.runtime.scheduler import connect
 from tests.support.tasks import Block, Bulky, Counted, Missing, read_block
 
 
@@ -70,7 +70,7 @@ def test_a_block_that_kills_its_workers_is_an_error(client, monkeypatch):
 
 def test_an_empty_cluster_is_waited_for_and_a_lost_one_is_an_error(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr("gpu_cmsearch.runtime.scheduler.CONNECT_SECONDS", 2)
     http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": http}
     with (

@@ -148,7 +148,9 @@ def test_each_held_out_globin_ranks_the_other_nine_first(shared, tmp_path):
         db = cm.Database.build(
             tmp_path / "db",
             sequences=dict(zip(rest.ids, rest.sequences, strict=True)),
-            structure_hits=rest.structure_pairs[0].named(rest.ids),
+            structure_hits=cm.Hits.from_codes(
+                (t := rest.structure_pairs[0]).kind, rest.ids, t.query, t.target, t.value
+            ),
         )
         found = hits_only(db.search({globin: query.sequences[0]})).to_pandas()
         if globin == "d1or4a_":

@@ -12,7 +12,7 @@ from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.similarity.alignment import log_pvalues
 from gpu_cmsearch.similarity.language_model import load_model
 from tests.support import proteins
-from tests.support.databases import World, evalues, hits_only, tm_scores
+from tests.support.databases import World, evalues, hits_only, tm_scores, write_table
 from tests.support.esm import make_esm
 
 
@@ -136,7 +136,7 @@ def test_build_add_and_search_embed_sequences_themselves(tmp_path):
 
     make_esm(tmp_path / "esm", seed=1)
     load_model.cache_clear()
-    with pytest.raises(cm.InputError, match=r"not what .*esm gives"):
+    with pytest.raises(cm.InputError, match=r"not what .*esm@\w+ gives"):
         db.search(queries)
 
 
@@ -145,6 +145,34 @@ def test_a_long_sequence_is_windowed_and_not_cut(tmp_path):
     long = proteins.random_sequence(np.random.default_rng(0), 2400)
     whole, *thirds = model.embed([long, long[:800], long[800:1600], long[1600:]]).astype(float)
     np.testing.assert_allclose(whole, np.mean(thirds, axis=0), atol=2e-3)
+
+
+def test_weights_that_are_pickled_are_refused(tmp_path):
+    torch, name = pytest.importorskip("torch"), make_esm(tmp_path)
+    from safetensors.torch import load_file
+
+    torch.save(load_file(tmp_path / "model.safetensors"), tmp_path / "pytorch_model.bin")
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(cm.InputError, match="safetensors"):
+        load_model(name)
+
+
+def test_a_hub_models_revision_is_recorded_and_loaded_again(tmp_path, cli):
+    """The hub's cache, offline, whose main branch moves on after the build."""
+    folder, commits = tmp_path / "hub" / "models--lab--tiny", ["a" * 40, "b" * 40]
+    for seed, commit in enumerate(commits):
+        make_esm(folder / "snapshots" / commit, seed)
+    (folder / "refs").mkdir()
+    (folder / "refs" / "main").write_text(commits[0])
+    env = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    chains = proteins.make_families(2, 3)
+    fasta = proteins.write_fasta(tmp_path / "db.fasta", proteins.sequences(chains))
+    table = write_table(tmp_path / "tm.tsv", "tmscore", [(a, a, 1) for a in chains])
+    inputs = "--sequences", fasta, "--structure-hits", table, "--embed", "lab/tiny"
+    cli("build", tmp_path / "db", *inputs, env=env)
+    assert cm.Database.open(tmp_path / "db").options.embed == f"lab/tiny@{commits[0]}"
+    (folder / "refs" / "main").write_text(commits[1])
+    assert cli("search", tmp_path / "db", fasta, env=env).stdout.count("\n") > len(chains)
 
 
 def test_a_missing_model_is_named(tmp_path):

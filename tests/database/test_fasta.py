@@ -9,6 +9,7 @@ import pytest
 
 import gpu_cmsearch as cm
 from gpu_cmsearch.benchmark.simulation import split_universe
+from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.similarity import sequence
 from tests.support import proteins
 from tests.support.databases import hits_only, tm_scores
@@ -120,10 +121,10 @@ def test_a_fault_at_the_end_of_a_file_shows_before_any_hit(db, tmp_path):
 def test_backgrounds_that_are_absent_or_stale_are_fitted_again(db, tmp_path, monkeypatch, stale):
     path = shutil.copy(db.path, tmp_path)
     if stale:
-        monkeypatch.setattr("gpu_cmsearch.io.store.METHOD", -1)
+        monkeypatch.setitem(CACHE_VERSIONS, "backgrounds", -1)
     else:
         with h5py.File(path, "a") as file:
-            del file["subjects"]
+            del file["cache/backgrounds"]
     fitted, fit = [], sequence._fit
     monkeypatch.setattr(sequence, "_fit", lambda block: fitted.append(block) or fit(block))
     with cm.Database.open(path) as opened:

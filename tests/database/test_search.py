@@ -85,7 +85,7 @@ def test_hits_do_not_depend_on_the_batch_the_threads_or_the_row_order(
     asked = [row for row in world.asked if row[0] < "sim540"]
     together = db.search(evalues(asked), backend=backend).to_pandas()
     monkeypatch.setattr("gpu_cmsearch.runtime.threads.thread_count", lambda: 3)
-    monkeypatch.setattr(Backend, "block_cells", property(lambda _: 1000), raising=False)
+    monkeypatch.setattr(Backend, "block_cells", property(lambda _: 1000, lambda *_: None), False)
     for names in ({asked[0][0]}, {row[0] for row in asked[::4]}):
         part = db.search(evalues([row for row in asked[::-1] if row[0] in names]), backend=backend)
         assert (

@@ -59,7 +59,7 @@ def test_damage_anywhere_is_refused_or_in_padding(files, damage):
 
 def test_a_search_refuses_an_array_of_zeros(files, cli):
     with h5py.File(files.db) as file:
-        data = file["index/networks/delta/data"]
+        data = file["cache/index/networks/delta/data"]
         offset, size = data.id.get_offset(), data.nbytes
     with files.db.open("rb+") as file:
         file.seek(offset)
@@ -86,13 +86,13 @@ def test_a_newer_version_is_refused_with_both_numbers(files):
     with h5py.File(files.db, "r+") as file:
         file.attrs["version"] = store.VERSION + 1
     assert refusal(files.db) == (
-        f"{files.db} has format version {store.VERSION + 1}, and this program reads version "
-        f"{store.VERSION}: upgrade gpu-cmsearch."
+        f"{files.db} has format version {store.VERSION + 1}, and this program reads versions "
+        f"up to {store.VERSION}: upgrade gpu-cmsearch."
     )
 
 
 def test_text_that_would_shift_a_list_is_refused(tmp_path):
-    from gpu_cmsearch.io import tree
+    from gpu_cmsearch.io.store.group import write
 
     with h5py.File(tmp_path / "file.h5", "w") as file, pytest.raises(cm.InputError, match="break"):
-        tree.write(file, "labels", ["a.1.1.1\n", "b.1.1.1"], list[str])
+        write(file, "labels", ["a.1.1.1\n", "b.1.1.1"])

@@ -97,7 +97,7 @@ def test_a_problem_too_large_is_refused_with_the_estimate(backend):
         cm.propagate(graph, graph, eye_array(300_000), [0], solver=DIRECT, backend=backend)
 
 
-def test_a_component_too_large_for_eigh_is_refused():
+def test_a_component_too_large_for_eigh_is_refused(monkeypatch):
     monkeypatch.setattr(direct, "MAX_COMPONENT", 99)
     with pytest.raises(cm.LimitError, match=r"one has 100 .*Use the solver exact"):
         cm.propagate(path(100), path(100), eye_array(100), solver=DIRECT)

@@ -1,7 +1,6 @@
 import json
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -131,21 +130,6 @@ def test_tiny_evalues_are_written_in_full_and_read_back(tmp_path):
     assert text.split()[5::3] == ["2.5e-900", "2.5e-320", "2.5e-300", "2.5"]
     (hits,) = read_hits([write(tmp_path / "e.tsv", [text])], side="sequence")
     assert (np.diff(hits.value) > 0).all()
-
-
-def test_the_python_example_in_the_docs(files, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "calibration.md").read_text(encoding="utf-8")
-    for ours, theirs in (
-        ("db.h5", "database.h5"),
-        ("labels.tsv", "scop.tsv"),
-        ("new.tsv", "queries.tsv"),
-    ):
-        (files / ours).rename(files / theirs)
-    monkeypatch.chdir(files)
-    names = {}
-    exec(page.split("```python")[1].split("```")[0], names)
-    assert float(capsys.readouterr().out) > 0.8
-    assert len(names["hits"].searched) == len(NEW)
 
 
 def test_the_command_fits_and_applies_as_the_library_does(cli, files):

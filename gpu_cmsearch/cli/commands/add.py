@@ -30,24 +30,9 @@ def command(
     Example:
       gpu-cmsearch add db.h5 --structures new/
     """
+    inputs = {name: value for name, value in locals().items() if name != "database"}
     from gpu_cmsearch.database import Database
 
     with Database.open(database) as opened, show_progress() as progress:
-        added = opened.add(
-            sequence_hits=sequence_hits or (),
-            structure_hits=structure_hits or (),
-            sequences=sequences,
-            structures=structures or (),
-            labels=labels,
-            links=links,
-            id_map=id_map,
-            embeddings=embeddings,
-            sequence_columns=sequence_columns or columns,
-            structure_columns=structure_columns or columns,
-            sequence_score=sequence_score or score,
-            structure_score=structure_score or score,
-            backend=backend,
-            scheduler=scheduler,
-            progress=progress,
-        )
+        added = opened.add(**inputs, progress=progress)
         note(f"Wrote {database}, with {len(opened):,} proteins: {added:,} are new.")

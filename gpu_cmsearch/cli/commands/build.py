@@ -26,7 +26,8 @@ def command(
     embed: Annotated[
         str | None,
         typer.Option(
-            metavar="MODEL", help="Also compare by this ESM-2 model: a hub name or a folder."
+            metavar="MODEL",
+            help="Also compare by this ESM-2 model: a hub NAME[@REVISION] or a folder.",
         ),
     ] = None,
     embeddings: shared.Embeddings = None,
@@ -46,7 +47,7 @@ def command(
     sequence_threshold: Threshold = None,
     structure_threshold: Threshold = None,
     joint: Annotated[
-        bool | None, typer.Option("--joint/--no-joint", help="Calibrate for joint searches.")
+        bool | None, typer.Option("--joint/--no-joint", help="Fit E-values for joint searches.")
     ] = None,
     backend: shared.BackendOption = BackendName.AUTO,
     scheduler: shared.SchedulerOption = None,
@@ -58,34 +59,11 @@ def command(
       gpu-cmsearch build db.h5 --sequences db.fasta --structures pdb/
       gpu-cmsearch build db.h5 --sequence-hits all.tblout --structure-hits tm.tsv
     """
+    inputs = {name: value for name, value in locals().items() if name != "database"}
     from gpu_cmsearch.database import Database
 
-    with show_progress() as progress:
-        built = Database.build(
-            database,
-            sequence_hits=sequence_hits or (),
-            structure_hits=structure_hits or (),
-            sequences=sequences,
-            structures=structures or (),
-            labels=labels,
-            links=links,
-            id_map=id_map,
-            embeddings=embeddings,
-            sequence_columns=sequence_columns or columns,
-            structure_columns=structure_columns or columns,
-            sequence_score=sequence_score or score,
-            structure_score=structure_score or score,
-            embed=embed,
-            preset=preset,
-            solver=solver,
-            alpha=alpha,
-            beta=beta,
-            neighbours=neighbours,
-            sequence_threshold=sequence_threshold,
-            structure_threshold=structure_threshold,
-            joint=joint,
-            backend=backend,
-            scheduler=scheduler,
-            progress=progress,
-        )
-    note(f"Wrote {database}, with {len(built):,} proteins.")
+    with (
+        show_progress() as progress,
+        Database.build(database, **inputs, progress=progress) as built,
+    ):
+        note(f"Wrote {database}, with {len(built):,} proteins.")

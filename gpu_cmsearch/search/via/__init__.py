@@ -2,9 +2,12 @@
 
 from types import ModuleType
 
+from numpy.typing import NDArray
+
+from gpu_cmsearch.core.numbering import Node
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.runtime.arrays import Array, primitives, to_device
+from gpu_cmsearch.runtime.arrays import primitives, to_device
 from gpu_cmsearch.search.candidates import Candidates
 
 # A score reaches a structure by many routes at once, so one edge's weight counts for little. With
@@ -25,7 +28,7 @@ class Tracer:
         structure = problem.structure.power(_POWER) * options.beta
         self._matrices = to_device((problem.sequence * options.alpha, problem.links, structure), xp)
 
-    def trace(self, found: Candidates) -> Array:
+    def trace(self, found: Candidates) -> NDArray[Node]:
         """Return a node for each cell of `found`, or -1 if its query has no edge."""
         return primitives(__name__, found.columns).trace(
             found.seeds, *self._matrices, found.columns

@@ -1,0 +1,155 @@
+"""What an open database holds, and keeps ready on each device. A part is read when first needed."""
+
+import logging
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.record import Record
+from gpu_cmsearch.core.sources import Queries, Sources
+from gpu_cmsearch.io import results
+from gpu_cmsearch.io.store import Store
+from gpu_cmsearch.runtime.backends import Backend, get_backend
+from gpu_cmsearch.search.index import Index, derive, deriving_seconds
+from gpu_cmsearch.search.searcher import Searcher
+from gpu_cmsearch.search.sequences import SequenceEntry
+from gpu_cmsearch.similarity.comparisons import Work, compare_all
+from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.similarity.sequence import Comparer
+
+logger = logging.getLogger(__name__)
+
+
+class Contents:
+    """A cache that is missing or stale is made again in memory by the caller's `work`."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._sources: Sources | None = None
+        self._index: Index | None = None
+        self._subjects: Subjects | None = None
+        self._indexes: dict[tuple[Options, str | None], Index] = {}
+        self._searchers: dict[tuple[Index, str], Searcher] = {}
+        self._entries: dict[str, SequenceEntry] = {}
+
+    @cached_property
+    def record(self) -> Record:
+        return self.store.record()
+
+    @cached_property
+    def options(self) -> Options:
+        return self.store.settings()
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self.store.column("ids")
+
+    @cached_property
+    def names(self) -> pa.Array:
+        return results.strings(self.ids)
+
+    def sources(self, work: Work) -> Sources:
+        if self._sources is None:
+            made = self.store.comparisons()
+            if not made.cover(self.record):
+                made = compare_all(self.record, self.record, made, Comparer(*work), work)
+            self._sources = made.added_to(self.record.given)
+        return self._sources
+
+    def index(self, work: Work) -> Index:
+        self._index = self._index or self.store.index()
+        if self._index is None:
+            self._say_stale("networks and E-values")
+            self._index = _derive(self.sources(work), self.options, work)
+        return self._index
+
+    def subjects(self, work: Work) -> Subjects:
+        """Return the sequences, ready to be searched."""
+        self._subjects = self._subjects or self.store.backgrounds()
+        if self._subjects is None:
+            if not any(sequences := self.store.column("sequences")):
+                raise InputError(
+                    "The database holds no sequences to compare FASTA queries with. Build it with "
+                    "--sequences, or give the queries as a table of hits."
+                )
+            self._say_stale("sequences' backgrounds")
+            self._subjects = Comparer(*work).subjects(sequences)
+        return self._subjects
+
+    def index_for(self, batch: Queries, options: Options, work: Work) -> Index:
+        """Return an index whose E-values hold for these queries and options."""
+        index, lacking = self.index(work), None
+        if (space := index.networks.space) is not None and batch.embeddings is None:
+            lacking = "embeddings"
+        elif space is not None and any(space.sequences) and not any(batch.sequences):
+            lacking = "sequences"
+        if (key := (options, lacking)) not in self._indexes:
+            ours, theirs = self.options.settings(), options.settings()
+            if lacking:
+                logger.warning("The queries have no %s: fitting E-values without them.", lacking)
+                blank: Any = [""] * len(self.ids) if lacking == "sequences" else None
+                index = _derive(replace(self.sources(work), **{lacking: blank}), options, work)
+            elif (ours.sylvester, ours.external) != (theirs.sylvester, theirs.external):
+                logger.info("Fitting E-values for these settings, which `build` can store.")
+                index = _derive(self.sources(work), options, work)
+            self._indexes[key] = replace(index, options=options)
+        return self._indexes[key]
+
+    def searcher(self, index: Index, device: Backend) -> Searcher:
+        if (key := (index, device.name)) not in self._searchers:
+            self._searchers[key] = Searcher(index, device)
+        return self._searchers[key]
+
+    def entry(self, subjects: Subjects, index: Index, device: Backend) -> SequenceEntry:
+        if device.name not in self._entries:
+            self._entries[device.name] = SequenceEntry(subjects, index.networks, device)
+        return self._entries[device.name]
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        """Check the whole file, and return its facts, section by section. Nothing is made again."""
+        store, program = self.store, self.store.verify()
+        sources = store.comparisons().added_to(self.record.given)
+        facts = {
+            "path": str(store.path),
+            "format version": store.version,
+            "written by": program,
+            "proteins": len(sources),
+            "with a sequence": int(sources.has_sequence.sum()),
+            "with a structure": int(sources.has_structure.sum()),
+            "stored sequences": sum(map(bool, sources.sequences)),
+            "stored coordinates": sum(map(bool, sources.chains)),
+            "labels": sum(map(bool, sources.labels)),
+            **{f"sequence hits ({t.kind})": len(t) for t in sources.sequence_pairs},
+            **{f"structure hits ({t.kind})": len(t) for t in sources.structure_pairs},
+        }
+        if (index := store.index()) is not None:
+            facts["sequence edges"] = index.networks.gamma.nnz // 2
+            facts["structure edges"] = index.networks.delta.nnz // 2
+            facts["links"] = index.networks.links.nnz
+            facts["held-out queries"] = index.ranker.queries
+        if store.stale:
+            facts["stale, until `upgrade`"] = ", ".join(store.stale)
+        settings = {
+            k.replace("_", " "): v for k, v in asdict(self.options).items() if v is not None
+        }
+        inputs = {
+            f"{number}. {given.role}": f"{given.name}  sha256 {given.sha256 or 'unknown'}"
+            for number, given in enumerate(self.record.inputs, 1)
+        }
+        return {"Database": facts, "Settings": settings, "Inputs": inputs}
+
+    def _say_stale(self, what: str) -> None:
+        logger.info(
+            "Making the %s again. To store them, run `gpu-cmsearch upgrade %s`.",
+            what,
+            self.store.path,
+        )
+
+
+def _derive(sources: Sources, options: Options, work: Work) -> Index:
+    device = get_backend(work.backend, deriving_seconds(sources))
+    return derive(sources, options, device, work.progress)

@@ -1,0 +1,81 @@
+"""The schemas of the caches. A change to one, too, needs its entry in `CACHE_VERSIONS` raised."""
+
+from typing import Any
+
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.io.store.group import Group
+from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.networks.domains import Domains
+from gpu_cmsearch.networks.space import Space
+from gpu_cmsearch.networks.weights import Weighting
+from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.ranker import Ranker
+from gpu_cmsearch.similarity.matching import Subjects
+
+
+def pack_index(index: Index) -> dict[str, Any]:
+    networks, weighting, space, ranker = (
+        index.networks,
+        index.networks.weighting,
+        index.networks.space,
+        index.ranker,
+    )
+    return {
+        "networks": {
+            "gamma": networks.gamma,
+            "delta": networks.delta,
+            "links": networks.links,
+            "targets": networks.targets,
+            "domains": {"owners": networks.domains.owners, "firsts": networks.domains.firsts},
+            "weighting/sequences": weighting.sequences,
+            "weighting/structures": weighting.structures,
+            "weighting/score_zero": weighting.score_zero,
+            "weighting/score_unit": weighting.score_unit,
+            "sequence_threshold": networks.sequence_threshold,
+            "space": space
+            and {
+                "mean": space.mean,
+                "projection": space.projection,
+                "points": space.points,
+                "trust": space.trust,
+            },
+        },
+        "ranker": {
+            "backgrounds": ranker.backgrounds,
+            "weights": ranker.weights,
+            "log_evalues": ranker.log_evalues,
+            "queries": ranker.queries,
+        },
+    }
+
+
+def read_index(group: Group, options: Options, proteins: Group) -> Index:
+    stored, ranker, space = group["networks"], group["ranker"], None
+    if "space" in stored:
+        mean, projection, points = map(stored["space"].array, ("mean", "projection", "points"))
+        space = Space(
+            mean, projection, points, stored.value("space/trust"), proteins.text("sequences")
+        )
+    gamma, delta, links = map(stored.matrix, ("gamma", "delta", "links"))
+    sizes = map(stored["weighting"].value, ("sequences", "structures", "score_zero", "score_unit"))
+    domains = Domains(stored.array("domains/owners"), stored.array("domains/firsts"))
+    rules = Weighting(options.preset, *sizes), stored.value("sequence_threshold")
+    networks = Networks(gamma, delta, links, stored.array("targets"), domains, *rules, space)
+    backgrounds, weights, evalues = map(ranker.array, ("backgrounds", "weights", "log_evalues"))
+    return Index(options, networks, Ranker(backgrounds, weights, evalues, ranker.value("queries")))
+
+
+def pack_backgrounds(subjects: Subjects) -> dict[str, Any]:
+    return {
+        "proteins": subjects.numbers,
+        "codes": subjects.sequences.codes,
+        "starts": subjects.sequences.starts,
+        "fits": subjects.backgrounds,
+        "digests": subjects.digests,
+    }
+
+
+def read_backgrounds(group: Group) -> Subjects:
+    sequences = Sequences(group.array("codes"), group.array("starts"))
+    return Subjects(group.array("proteins"), sequences, group.array("fits"), group.array("digests"))

@@ -1,0 +1,136 @@
+"""The schema of the record, as docs/store.md gives it. Every stored name is spelled out here."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.choices import Preset, Solver
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pieces import Pieces
+from gpu_cmsearch.core.record import InputFile, Record
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.core.version import __version__
+from gpu_cmsearch.io.store.group import Group
+
+
+class Places(NamedTuple):
+    """Where a format version keeps each part."""
+
+    settings: str
+    proteins: str
+    sequence_hits: str
+    structure_hits: str
+    links: str
+    cache: str
+
+
+PLACES = {
+    1: Places(
+        "index/options", "sources", "sources/sequence_pairs", "sources/structure_pairs",
+        "sources/links", "",
+    ),
+    2: Places(
+        "record/settings", "record/proteins", "record/sequence_hits", "record/structure_hits",
+        "record/links", "cache/",
+    ),
+}  # fmt: skip
+
+
+def pack_record(record: Record) -> dict[str, Any]:
+    given, options = record.given, record.options
+    return {
+        "program": f"gpu-cmsearch {__version__}",
+        "inputs": tuple(
+            {"role": f.role, "name": f.name, "sha256": f.sha256} for f in record.inputs
+        ),
+        "settings": {
+            "preset": options.preset,
+            "solver": options.solver,
+            "alpha": options.alpha,
+            "beta": options.beta,
+            "neighbours": options.neighbours,
+            "joint": options.joint,
+            "sequence_threshold": options.sequence_threshold,
+            "structure_threshold": options.structure_threshold,
+            "tol": options.tol,
+            "embed": options.embed,
+        },
+        "proteins": {
+            "ids": given.ids,
+            "has_sequence": given.has_sequence,
+            "has_structure": given.has_structure,
+            "compare_sequence": record.compare_sequence,
+            "compare_structure": record.compare_structure,
+            "labels": given.labels,
+            "sequences": given.sequences,
+            "chains/sequences": [chain.sequence if chain else "" for chain in given.chains],
+            "chains/xyz": np.concatenate(
+                [np.zeros((0, 3), np.float32), *(c.xyz for c in given.chains if c)]
+            ),
+            "embeddings": given.embeddings,
+        },
+        "sequence_hits": tuple(map(pack_hits, given.sequence_pairs)),
+        "structure_hits": tuple(map(pack_hits, given.structure_pairs)),
+        "links": pack_hits(given.links),
+    }
+
+
+def read_record(file: Group, places: Places) -> Record:
+    proteins = file[places.proteins]
+    residues = proteins.text("chains/sequences")
+    traces = iter(
+        np.split(proteins.array("chains/xyz"), np.cumsum([len(r) for r in residues if r]))
+    )
+    given = Sources(
+        ids=proteins.text("ids"),
+        has_sequence=proteins.array("has_sequence"),
+        has_structure=proteins.array("has_structure"),
+        sequence_pairs=tuple(map(read_hits, file.numbered(places.sequence_hits))),
+        structure_pairs=tuple(map(read_hits, file.numbered(places.structure_hits))),
+        links=read_hits(file[places.links]),
+        labels=proteins.text("labels"),
+        sequences=proteins.text("sequences"),
+        chains=[Chain(sequence, next(traces)) if sequence else None for sequence in residues],
+        embeddings=proteins.optional("embeddings"),
+    )
+    # Version 1 does not say which hits the program made, so all of its hits count as given.
+    compared = (
+        np.zeros(len(given), bool) if places == PLACES[1] else proteins.array(name)
+        for name in ("compare_sequence", "compare_structure")
+    )
+    inputs = (
+        InputFile(*map(f.value, ("role", "name", "sha256"))) for f in file.numbered("record/inputs")
+    )
+    return Record(read_settings(file[places.settings]), tuple(inputs), given, *compared)
+
+
+def read_settings(group: Group) -> Options:
+    return Options(
+        Preset(group.value("preset")),
+        Solver(group.value("solver")),
+        *map(group.value, ("alpha", "beta", "neighbours", "joint")),
+        *map(group.value, ("sequence_threshold", "structure_threshold", "tol", "embed")),
+    )
+
+
+def pack_hits(hits: Pairs) -> dict[str, Any]:
+    packed: dict[str, Any] = {"kind": hits.kind, "query": hits.query, "target": hits.target}
+    if pieces := hits.pieces:
+        packed["pieces"] = {
+            "starts": pieces.starts,
+            "ranges": pieces.ranges,
+            "run_starts": pieces.run_starts,
+            "runs": pieces.runs,
+        }
+    return packed | {"value": hits.value, "ranges": hits.ranges}
+
+
+def read_hits(group: Group) -> Pairs:
+    pieces = None
+    if "pieces" in group:
+        pieces = Pieces(*map(group["pieces"].array, ("starts", "ranges", "run_starts", "runs")))
+    query, target, value = map(group.array, ("query", "target", "value"))
+    return Pairs(Kind(group.value("kind")), query, target, value, group.optional("ranges"), pieces)

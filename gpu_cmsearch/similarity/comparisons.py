@@ -1,0 +1,145 @@
+"""The hits and embeddings that a database makes for itself, where the user gave none."""
+
+import logging
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.hits import Kind, positions
+from gpu_cmsearch.core.ids import examples
+from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.pairs import Pairs, joined
+from gpu_cmsearch.core.record import Record
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper
+from gpu_cmsearch.similarity.embeddings import check_model, check_widths, embed_missing
+from gpu_cmsearch.similarity.sequence import Comparer
+
+logger = logging.getLogger(__name__)
+
+
+class Work(NamedTuple):
+    """Where long work runs, keeps its finished blocks and reports: see `compare_sequences`."""
+
+    backend: str = "auto"
+    checkpoint: Path | None = None
+    progress: Progress = silent
+    mapper: Mapper | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    """What was made for one record. A part is None if it is not needed, or has yet to be made.
+
+    Attributes:
+        embeddings: (proteins, features); zeros where one was given or there is no sequence.
+    """
+
+    sequence_hits: Pairs | None = None
+    structure_hits: Pairs | None = None
+    embeddings: NDArray[np.float16] | None = None
+
+    def cover(self, record: Record) -> bool:
+        """Tell whether nothing is left to make."""
+        given = record.given
+        rows = _either(given.embeddings, self.embeddings)
+        present: Any = np.zeros(len(given), bool) if rows is None else rows.any(axis=1)
+        return not (
+            (self.sequence_hits is None and record.compare_sequence.any())
+            or (self.structure_hits is None and record.compare_structure.any())
+            or (record.options.embed and any(compress(given.sequences, ~present)))
+        )
+
+    def added_to(self, given: Sources) -> Sources:
+        return replace(
+            given,
+            sequence_pairs=joined([*given.sequence_pairs, self.sequence_hits]),
+            structure_pairs=joined([*given.structure_pairs, self.structure_hits]),
+            embeddings=_either(given.embeddings, self.embeddings),
+        )
+
+
+def compare_all(
+    record: Record, old: Record, made: Comparisons, comparer: Comparer, work: Work
+) -> Comparisons:
+    """Make what `record` needs, apart from what was `made` for `old`, a record that it extends."""
+    given = record.given
+    number = positions(given.ids, old.given.ids)
+
+    def carried(hits: Pairs | None, compared: NDArray) -> tuple[list[Pairs], NDArray[np.bool_]]:
+        done = np.zeros(len(given), bool)
+        done[number] = compared & (hits is not None)
+        return [] if hits is None else [hits.renumbered(number, number)], done
+
+    sequence, done = carried(made.sequence_hits, old.compare_sequence)
+    if (new := record.compare_sequence & ~done).any():
+        sequence += _sequence_hits(given, new, done, comparer)
+    structure, done = carried(made.structure_hits, old.compare_structure)
+    if (new := record.compare_structure & ~done).any():
+        structure.append(_structure_hits(given, new, work))
+    embeddings = None
+    if made.embeddings is not None:
+        embeddings = np.zeros((len(given), made.embeddings.shape[1]), np.float16)
+        embeddings[number] = made.embeddings
+    # A table with no rows is kept, since it says that the comparison has been made.
+    hits = [next(iter(joined(tables) or tables), None) for tables in (sequence, structure)]
+    return Comparisons(hits[0], hits[1], _embeddings(record, embeddings, work))
+
+
+def _sequence_hits(given: Sources, new: NDArray, done: NDArray, comparer: Comparer) -> list[Pairs]:
+    """Search all with the new sequences, and those with the ones that have P-values already."""
+    earlier, everyone = done.copy(), np.arange(len(given), dtype=Protein)
+    for table in given.sequence_pairs:
+        earlier[table.query] |= table.kind == Kind.PVALUE
+    known, tables = np.fromiter(map(bool, given.sequences), bool), []
+    for asked, wanted in (new, known), (earlier & known & ~new, new):
+        if len(queries := everyone[asked]):
+            subjects = comparer.subjects(
+                [s * w for s, w in zip(given.sequences, wanted.tolist(), strict=True)]
+            )
+            found = comparer.pairs([given.sequences[i] for i in queries], subjects)
+            tables.append(found.renumbered(queries, everyone))
+    return tables
+
+
+def _structure_hits(given: Sources, new: NDArray, work: Work) -> Pairs:
+    from gpu_cmsearch.similarity.structure import compare_structures
+
+    hits = compare_structures(
+        {name: chain for name, chain in zip(given.ids, given.chains, strict=True) if chain},
+        new=[given.ids[i] for i in np.flatnonzero(new)],
+        checkpoint=work.checkpoint,
+        progress=work.progress,
+        mapper=work.mapper,
+    )
+    return Pairs.of(hits, positions(given.ids, hits.ids))
+
+
+def _embeddings(record: Record, made: NDArray | None, work: Work) -> NDArray[np.float16] | None:
+    given, model = record.given, record.options.embed
+    known = _either(given.embeddings, made)
+    if model is not None and known is not None:
+        check_model(model, work.backend, given.sequences, known)
+    rows = embed_missing(known, given.sequences, model, work.backend, work.progress)
+    if rows is None:
+        if model is not None:
+            raise InputError("--embed needs the sequences: give --sequences or --structures.")
+        return None
+    if lacking := [given.ids[i] for i in np.flatnonzero(given.has_sequence & ~rows.any(axis=1))]:
+        logger.warning("%s proteins have no embedding: %s.", f"{len(lacking):,}", examples(lacking))
+    if given.embeddings is not None:
+        rows = np.where(given.embeddings.any(axis=1, keepdims=True), 0, rows)
+    return rows if rows.any() else None
+
+
+def _either(given: NDArray | None, made: NDArray | None) -> NDArray | None:
+    if given is None or made is None:
+        return made if given is None else given
+    check_widths({given.shape[1], made.shape[1]})
+    return np.where(given.any(axis=1, keepdims=True), given, made)
