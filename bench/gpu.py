@@ -26,16 +26,19 @@ _SANITIZED = [
 def stages(data):
     """Yield each stage's name, the most seconds that it may take, and its command."""
     folder = [str(data)] if data else []
-    yield "FASTA search", 120, [sys.executable, "-m", "bench.gpu_search", *folder]
-    yield "tests", 180, PYTEST
-    yield "propagation", 120, [sys.executable, "-m", "bench.gpu_propagate", *folder]
-    yield "Gumbel fits", 60, [sys.executable, "-m", "bench.gumbel", "--backend", "cupy"]
+    python = [sys.executable, "-m"]
+    yield "tests", 150, PYTEST
+    yield "FASTA search", 150, [*python, "bench.gpu_search", *folder]
+    yield "propagation", 90, [*python, "bench.gpu_propagate", *folder]
+    yield "direct solve", 40, [*python, "bench.direct", *folder, "--full", "--backend", "cupy"]
+    yield "Gumbel fits", 30, [*python, "bench.gumbel", "--backend", "cupy"]
     if not (sanitizer := shutil.which("compute-sanitizer")):
         print("compute-sanitizer is not on the path, so its checks are left out.")
         return
     for tool in ("memcheck", "racecheck"):
         # CuPy provokes some API errors on purpose, and raises for the others.
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+        options += ["--kernel-name-exclude", "kns=cupy_"]  # Racecheck warns of one of CuPy's own.
         yield tool, 60, [sanitizer, *options, *PYTEST, *_SANITIZED]
 
 

@@ -1,10 +1,9 @@
 """Time propagation on the GPU beside its peers: `python -m bench.gpu_propagate [DATA]`.
 
-Times are the best of three after a warm-up, from host arrays to host arrays, in float32.
+Times are the best of several after a warm-up, from host arrays to host arrays, in float32.
 """
 
 import sys
-import time
 import traceback
 from dataclasses import replace
 from functools import partial
@@ -16,26 +15,27 @@ from scipy.sparse import coo_array, csr_array, eye_array, kron, triu
 from bench.gpu_peers import PEERS
 from bench.workloads import workload
 from gpu_cmsearch.benchmark.propagation import TOP, agrees, difference
+from gpu_cmsearch.benchmark.timing import best_time, timed
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.solvers import prepare
 from gpu_cmsearch.solvers.problem import unit_starts
 
 PEER_WIDTHS = (128, 512, 2048, 1 << 20)  # Each peer is timed at its best.
 LARGE_NODES, LARGE_QUERIES = 1_000_000, 1024
-REPEATS = 3
+SECONDS = 0.3  # For which a timing is repeated.
 
 
-def timed(work):
-    """Return the best time of `work`, and its result."""
+def best(work):
+    """Return the best time of `work` after a warm-up, and its result."""
     import cupy
 
-    times = []
-    for _ in range(1 + REPEATS):
-        start = time.perf_counter()
+    def waited():
         result = work()
         cupy.cuda.runtime.deviceSynchronize()
-        times.append(time.perf_counter() - start)
-    return min(times[1:]), result
+        return result
+
+    result = waited()
+    return best_time(waited, SECONDS), result
 
 
 def load(job, solver, backend="cupy", dtype="float32"):
@@ -57,19 +57,19 @@ def compare(job):
 
     for solver in ("exact", "two-step"):
         reference = load(job, solver, "numpy", "float64").dense(starts[:512])
-        setup, runner = timed(partial(load, job, solver))
-        top_time, top = timed(partial(runner.top, starts, TOP, 0.0))
-        dense_time, dense = timed(partial(runner.dense, starts))
+        setup, runner = best(partial(load, job, solver))
+        top_time, top = best(partial(runner.top, starts, TOP, 0.0))
+        dense_time, dense = best(partial(runner.dense, starts))
         error = difference(dense, top.columns, top.values, reference)
         report(solver, (setup, top_time, dense_time), error)
 
     rows = np.asarray(job.rows)
     for make in PEERS:
         try:
-            setup, peer = timed(partial(make, job))
-            tops = {width: timed(partial(peer.top, rows, TOP, width)) for width in PEER_WIDTHS}
+            setup, peer = best(partial(make, job))
+            tops = {width: best(partial(peer.top, rows, TOP, width)) for width in PEER_WIDTHS}
             width = min(tops, key=lambda width: tops[width][0])
-            dense_time, dense = timed(partial(peer.dense, rows, width))
+            dense_time, dense = best(partial(peer.dense, rows, width))
         except Exception:  # One library's failure should not cost the other figures.
             traceback.print_exc()
             verdicts.append(False)
@@ -104,10 +104,8 @@ def enlarged(job, rng):
 def throughput(job):
     """Print queries a second, and return whether the first rows agree with the CPU."""
     starts = unit_starts(job.rows, job.links.shape[0])
-    start = time.perf_counter()
-    runner = load(job, "exact")
-    setup = time.perf_counter() - start
-    seconds, top = timed(partial(runner.top, starts, TOP, 0.0))
+    setup, runner = timed(partial(load, job, "exact"))
+    seconds, top = best(partial(runner.top, starts, TOP, 0.0))
     reference = load(job, "exact", "numpy").dense(starts[:4])
     error = difference(runner.dense(starts[:4]), top.columns, top.values, reference)
     rate = len(job.rows) / seconds

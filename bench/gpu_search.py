@@ -1,25 +1,21 @@
-"""The FASTA search on a GPU: python -m bench.gpu_search [DATA] [--stand-in]
+"""The FASTA search on a GPU: python -m bench.gpu_search [DATA]
 
-It times the scan, and 8,332 queries from an open database, and checks both against the CPU. The
-proteins are `cath10k`, or else simulated.
-
-With --stand-in, which needs no device, it counts the host's part of that search instead. The
-aligner's results are then the CPU's, replayed, and all other kernels run on the emulator.
+It times the scan, and 8,332 queries from an open database and as a whole command, and checks both
+against the CPU. The proteins are `cath10k`, or else simulated.
 """
 
-import argparse
+import os
+import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 from bench.fasta import cath
 from gpu_cmsearch import Database
-from gpu_cmsearch.align.sequence import cpu, scan
+from gpu_cmsearch.align.sequence import scan
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.benchmark.simulation import PAPER_PROTEINS, PAPER_QUERIES, split_universe
 from gpu_cmsearch.benchmark.timing import best_time, timed
@@ -68,82 +64,53 @@ def agrees(db, queries):
     return same
 
 
-def search(db, fasta, out, mapper=one_behind):
+def search(db, fasta, out):
     with out.open("wb") as file:
-        file.writelines(mapper(results.to_text, db.stream(fasta, backend="cupy")))
+        file.writelines(one_behind(results.to_text, db.stream(fasta, backend="cupy")))
 
 
-def count_host(db, fasta, out, queries):
-    from tests.support.backends import emulating
-    from tests.support.host_kernels import HostKernel
-
-    with emulating() as gpu, ExitStack() as patches:
-        from gpu_cmsearch.align.sequence import cuda
-
-        gpu.budget = 80 << 30  # An H100's.
-        launch_scan, launch_align, emulate = cuda.scan, cuda.align, HostKernel.run
-
-        def replayed(twin, arguments):
-            with gpu.working(0):
-                fetched, arguments = gpu.fetched, to_host(arguments)
-                gpu.fetched = fetched
-                return twin(*arguments), arguments
-
-        def replay_scan(*arguments):
-            out = launch_scan(*arguments)
-            out._data[:] = replayed(cpu.scan, arguments)[0]
-            return out
-
-        def replay_align(*arguments):
-            launch_align(*arguments)
-            for array, filled in zip(
-                arguments[3:], replayed(cpu.align, arguments)[1][3:], strict=True
-            ):
-                array._data[:] = filled
-
-        def run(kernel, *arguments):
-            if not kernel.name.startswith(("scan<", "align<")):
-                emulate(kernel, *arguments)
-
-        patches.enter_context(patch.multiple(cuda, scan=replay_scan, align=replay_align))
-        patches.enter_context(patch.object(HostKernel, "run", run))
-        db.search(dict(list(queries.items())[:50]), backend="cupy")  # Loads it, and the kernels.
-        gpu.sent = gpu.fetched = gpu.operations = gpu.seconds = 0
-        # On one thread, so that none of the writing hides behind the imitated device.
-        seconds, _ = timed(lambda: search(db, fasta, out, map))
-        print(f"The host's own time, reading and writing included: {seconds - gpu.seconds:.2f} s")
-        print(f"Calls to CuPy, whose cost is not in that: {gpu.operations:,}")
-        print(f"Sent {gpu.sent / 1e6:.1f} MB, fetched {gpu.fetched / 1e6:.1f} MB")
-        print(f"Wrote {out.read_bytes().count(10):,} rows")
-        return agrees(db, queries)
+def time_commands(db, fasta, out):
+    """The first run of each compiles: for the GPU, into an empty cache of its own."""
+    environment = os.environ | {"CUPY_CACHE_DIR": str(out.with_name("kernels"))}
+    for backend, runs in ("cupy", 4), ("numpy", 2):
+        command = [sys.executable, "-m", "gpu_cmsearch", "search", db.path, fasta, "-o", out]
+        run = partial(
+            subprocess.run,
+            [*command, "--backend", backend],
+            env=environment,
+            check=True,
+            capture_output=True,
+        )
+        first, *later = (timed(run)[0] for _ in range(runs))
+        where = get_backend(backend).describe()
+        print(f"The whole command on {where}: {min(later):.2f} s; the first time, {first:.0f} s")
 
 
-def main(data=None, stand_in=False):
+def main(data=None):
     sequences, structure_hits, queries = job(data)
+    print(get_backend("cupy").describe())
+    same = time_scan(sequences, queries)
     with tempfile.TemporaryDirectory() as scratch:
         fasta, out = write_fasta(Path(scratch, "queries.fasta"), queries), Path(scratch, "hits.tsv")
-        inputs = {"sequences": sequences, "structure_hits": structure_hits}
+        inputs = {"sequences": sequences, "structure_hits": structure_hits, "backend": "cupy"}
         build = partial(Database.build, Path(scratch, "db.h5"), **inputs)
-        if stand_in:
-            with build(backend="numpy") as db:
-                return 0 if count_host(db, fasta, out, queries) else 1
-        print(get_backend("cupy").describe())
-        same = time_scan(sequences, queries)
-        seconds, db = timed(partial(build, backend="cupy"))
+        build().close()
+        seconds, db = timed(build)
+        print(f"Build: {seconds:.1f} s")
+        jobs = {f"{len(queries):,} queries": fasta}
+        jobs["One query"] = write_fasta(
+            Path(scratch, "one.fasta"), dict([next(iter(queries.items()))])
+        )
+        if data:
+            jobs["Yeast"] = data / "data/proteomes/yeast.fasta.gz"
         with db:
-            first = timed(partial(search, db, fasta, out))[0]
-            print(f"Build: {seconds:.1f} s. First search: {first:.1f} s. Both may compile kernels.")
-            seconds = best_time(partial(search, db, fasta, out), SECONDS)
-            print(
-                f"{len(queries):,} queries, FASTA to table: {seconds:.2f} s, against a target of 2"
-            )
+            for name, file in jobs.items():
+                search(db, file, out)
+                seconds = best_time(partial(search, db, file, out), SECONDS)
+                print(f"{name}, FASTA to table: {seconds:.3f} s", flush=True)
+            time_commands(db, fasta, out)
             return 0 if agrees(db, queries) and same else 1
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("data", nargs="?", type=Path, help="the folder of real data")
-    parser.add_argument("--stand-in", action="store_true")
-    sys.exit(main(**vars(parser.parse_args())))
+    sys.exit(main(*map(Path, sys.argv[1:])))

@@ -26,7 +26,7 @@ import pytest
 import typer.main
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.cli.app import app
+from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.cli.console import show_notes
 from tests.support import proteins
 from tests.support.databases import World
@@ -36,7 +36,7 @@ ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 WALKTHROUGH, REFERENCE = ROOT / "docs/walkthrough.md", ROOT / "docs/reference.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
-PROGRAM = typer.main.get_command(app)
+PROGRAM = typer.main.get_command(make_app())
 SHELL_TOOLS = {"cut", "grep", "tar"}  # Any other program's block must say that it needs it.
 ARCHIVE, LABELS = "pdbstyle-sel-gs-bib-40-2.08.tgz", "dir.cla.scope.2.08-stable.txt"
 

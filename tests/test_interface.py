@@ -9,7 +9,7 @@ import pytest
 import typer.main
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.cli.app import app
+from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.evaluation import compare, evaluate
 
@@ -40,7 +40,9 @@ def test_a_method_takes_its_commands_options_by_name(name):
     found = keywords(getattr(cm.Database, name))
     assert all(p.kind == p.KEYWORD_ONLY and p.annotation != p.empty for p in found.values())
     options = {
-        p.name for p in typer.main.get_command(app).commands[name].params if p.opts[0][0] == "-"
+        p.name
+        for p in typer.main.get_command(make_app()).commands[name].params
+        if p.opts[0][0] == "-"
     }
     assert options - {"output", "plot"} <= found.keys()
 

@@ -16,17 +16,6 @@ from gpu_cmsearch.cli.console import show_notes
 from gpu_cmsearch.core.errors import CmsearchError
 from gpu_cmsearch.core.version import __version__
 
-# Plain help: importing Rich's formatter would double the time that `--help` takes.
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
-
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -34,7 +23,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -44,6 +32,23 @@ def _root(
 
     Start with `gpu-cmsearch demo`, which needs no files.
     """
+
+
+def make_app(wanted: str = "") -> typer.Typer:
+    """Return the program. If `wanted` is a command it has no other, and so starts sooner."""
+    # Plain help: importing Rich's formatter would double the time that `--help` takes.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+    return app
 
 
 class _Interruption:
@@ -76,7 +81,7 @@ def main() -> None:
     interruption = _Interruption()
     # The collector would spend 0.3 s of a short command on the libraries' own objects, which are
     # never garbage: while they are imported, and again at exit.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     try:
         _run()
     except BaseException:
@@ -91,7 +96,7 @@ def _run() -> None:
     try:
         try:
             with show_notes():
-                app(prog_name="gpu-cmsearch")
+                make_app(*sys.argv[1:2])(prog_name="gpu-cmsearch")
         finally:
             _flush()
     except BrokenPipeError:  # The reader has all that it wants.

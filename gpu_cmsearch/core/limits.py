@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/limits.md states them."""
+"""Sizes past which input is refused. docs/reference.md states them."""
 
 MAX_PROTEINS = 20_000_000
 MAX_SEQUENCE_LENGTH = 100_000

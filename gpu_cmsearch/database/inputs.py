@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,8 +15,6 @@ from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import unify
 from gpu_cmsearch.core.sequences import check_sequences
 from gpu_cmsearch.io.fasta import fasta_records, is_fasta
-from gpu_cmsearch.io.hits import read_hits
-from gpu_cmsearch.io.hits.columns import Side
 from gpu_cmsearch.io.text import id_fault
 from gpu_cmsearch.runtime.progress import Progress
 
@@ -48,7 +46,9 @@ class Inputs:
     def of(cls, keywords: Mapping[str, Any]) -> "Inputs":
         """Take them from the keywords of `build` or `add`."""
         sides: dict[str, Any] = {
-            name: tuple(keywords[f"{side}_{name}"] or keywords[name] for side in get_args(Side))
+            name: tuple(
+                keywords[f"{side}_{name}"] or keywords[name] for side in ("sequence", "structure")
+            )
             for name in ("columns", "score")
         }
         return cls(**{field.name: keywords[field.name] for field in fields(cls)} | sides)
@@ -107,7 +107,10 @@ def paths_in(given: Any) -> list[Path]:
 
 
 def load_hits(
-    given: Tables | None, side: Side, columns: str | None, score: str | None
+    given: Tables | None,
+    side: Literal["sequence", "structure"],
+    columns: str | None,
+    score: str | None,
 ) -> list[Hits]:
     """Read tables, and pass on those that are already `Hits`."""
     tables = [item for item in _listed(given) if isinstance(item, Hits)]
@@ -118,6 +121,8 @@ def load_hits(
     if len(tables) + len(paths) < len(_listed(given)):
         raise InputError(f"The {side} hits must be paths or Hits, not {type(given).__name__}.")
     if paths:
+        from gpu_cmsearch.io.hits import read_hits
+
         tables += read_hits(paths, side=side, columns=columns, score=score)
     return [unify(table) for table in tables]
 

@@ -11,7 +11,6 @@ import gpu_cmsearch as cm
 from gpu_cmsearch.benchmark import hardware, suite
 from gpu_cmsearch.benchmark.propagation import values_moved
 from gpu_cmsearch.benchmark.suite import benchmark
-from gpu_cmsearch.cli.app import app
 from gpu_cmsearch.core.choices import Precision, Solver
 from gpu_cmsearch.runtime import cuda as gpu
 from gpu_cmsearch.solvers import direct
@@ -32,7 +31,7 @@ def small(monkeypatch):
 @pytest.fixture
 def run(capsys):
     def command(*arguments):
-        app(["bench", *map(str, arguments)], standalone_mode=False)
+        make_app()(["bench", *map(str, arguments)], standalone_mode=False)
         return capsys.readouterr().out
 
     return command

@@ -8,7 +8,6 @@ import psutil
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.cli.app import app
 from gpu_cmsearch.database import remote
 from tests.support import proteins
 from tests.support.databases import World, evalues
@@ -94,10 +93,10 @@ def test_evaluate_is_the_same_when_a_worker_is_killed(client, files):
 
 def test_evaluate_prints_the_same(client, files, capsys):
     command = ["evaluate", str(files[0]), "--folds", "2", "--raw", "--baselines", "--top", "20"]
-    app(command, standalone_mode=False)
+    make_app()(command, standalone_mode=False)
     here = capsys.readouterr().out
     before = client.cluster.scheduler.transition_counter
-    app([*command, "--scheduler", client.scheduler.address], standalone_mode=False)
+    make_app()([*command, "--scheduler", client.scheduler.address], standalone_mode=False)
     assert capsys.readouterr().out == here
     assert client.cluster.scheduler.transition_counter > before
 
@@ -125,7 +124,9 @@ def test_build_add_and_a_fasta_search_are_the_same(client, tmp_path, monkeypatch
         assert there.search(queries, scheduler=client) == here.search(queries)
         here.add(structures=new_folder)
     arguments = ["add", there.path, "--structures", new_folder]
-    app([*map(str, arguments), "--scheduler", client.scheduler.address], standalone_mode=False)
+    make_app()(
+        [*map(str, arguments), "--scheduler", client.scheduler.address], standalone_mode=False
+    )
     assert stored(there.path) == stored(here.path)
 
 

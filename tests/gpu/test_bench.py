@@ -28,7 +28,7 @@ def test_the_peers_agree_with_us(emulated, monkeypatch, capsys):
         "PEER_WIDTHS": (8, 64),
         "LARGE_NODES": 300,
         "LARGE_QUERIES": 5,
-        "REPEATS": 1,
+        "SECONDS": 0,
     }
     for name, value in settings.items():
         monkeypatch.setattr(gpu_propagate, name, value)
@@ -39,20 +39,18 @@ def test_the_peers_agree_with_us(emulated, monkeypatch, capsys):
     assert not gpu_propagate.compare(job)
 
 
-@pytest.mark.parametrize("stand_in", [False, True])
-def test_the_fasta_search_is_checked_and_counted(request, monkeypatch, capsys, stand_in):
+def test_the_fasta_search_is_checked(emulated, monkeypatch, capsys):
     from bench import gpu_search
 
-    if not stand_in:
-        request.getfixturevalue("emulated")
-        # Backgrounds are slow to emulate, and have their own test.
-        build = gpu_search.Database.build
-        on_cpu = lambda *a, **k: build(*a, **k | {"backend": "numpy"})  # noqa: E731
-        monkeypatch.setattr(gpu_search.Database, "build", on_cpu)
+    # Backgrounds are slow to emulate, and have their own test. Other processes have no stand-in.
+    build = gpu_search.Database.build
+    on_cpu = lambda *a, **k: build(*a, **k | {"backend": "numpy"})  # noqa: E731
+    monkeypatch.setattr(gpu_search.Database, "build", on_cpu)
+    monkeypatch.setattr(gpu_search, "time_commands", lambda *_: None)
     monkeypatch.setattr(gpu_search, "SIZES", (40, 1))
     monkeypatch.setattr(gpu_search, "SECONDS", 0)
-    assert gpu_search.main(stand_in=stand_in) == 0
-    assert ("fetched" if stand_in else "TCUPS") in capsys.readouterr().out
+    assert gpu_search.main() == 0
+    assert "TCUPS" in capsys.readouterr().out
 
 
 def test_without_a_device_the_command_says_so(monkeypatch):

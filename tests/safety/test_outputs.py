@@ -8,7 +8,6 @@ import sys
 import pytest
 
 import gpu_cmsearch as cm
-from gpu_cmsearch.cli.app import app
 from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links and /dev/stdout")
@@ -34,7 +33,9 @@ COMMANDS = [
 def test_no_command_overwrites_its_input(files, command):
     before = files.contents()
     with pytest.raises(cm.InputError, match=r"also an input|exists and is not a database"):
-        app([word.format_map(vars(files)) for word in command.split()], standalone_mode=False)
+        make_app()(
+            [word.format_map(vars(files)) for word in command.split()], standalone_mode=False
+        )
     assert files.contents() == before
 
 

@@ -115,7 +115,6 @@ def _on_device(function, real=None):
     if inspect.isfunction(real):
         check = inspect.signature(real).bind
 
-    @gpu.working()
     def call(*args, **kwargs):
         arrays = []
         if check:
@@ -140,7 +139,6 @@ for _name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"):
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self._data, name)))
 
 
-@gpu.working()
 def empty(shape, dtype=float, order="C"):
     """Fresh memory is all ones, which is NaN or -1."""
     array = ndarray(np.empty(shape, dtype, order))

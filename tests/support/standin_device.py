@@ -5,9 +5,8 @@ Launches and asynchronous copies run as late as CUDA allows, so a missing wait g
 
 import math
 import threading
-import time
 import weakref
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import numpy as np
 from cupy.cuda.memory import OutOfMemoryError
@@ -27,7 +26,6 @@ class Gpu:
         hidden: Bytes of the budget that are reported free but cannot be had, as when another
             process takes them first.
         sent, fetched: Bytes copied to the device, and from it.
-        operations, seconds: The array operations and launches, and the time spent imitating them.
     """
 
     def reset(self):
@@ -36,7 +34,7 @@ class Gpu:
         self.generation = 9
         self.allocations = weakref.WeakSet()
         self.peak = 0
-        self.launches = self.sent = self.fetched = self.operations = self.seconds = 0
+        self.launches = self.sent = self.fetched = 0
         self.queues = [Queue()]
         self._thread = threading.local()
 
@@ -52,16 +50,6 @@ class Gpu:
     @property
     def stream(self):
         return self.streams[-1]
-
-    @contextmanager
-    def working(self, operations=1):
-        """Count what is done inside as the device's work and not the host's."""
-        before, started = (self.operations, self.seconds), time.perf_counter()
-        try:
-            yield
-        finally:
-            self.operations = before[0] + operations
-            self.seconds = before[1] + time.perf_counter() - started
 
     def synchronize(self):
         for queue in self.queues:
@@ -95,7 +83,7 @@ class Queue:
         return lambda: self.run(end)
 
     def run(self, end=math.inf):
-        with _lock, gpu.working(0):
+        with _lock:
             while self.pending and self.done < end:
                 self.done += 1
                 self.pending.pop(0)()
@@ -216,7 +204,6 @@ class RawKernel:
         assert size <= MAX_SHARED, "no device has that much shared memory"
         self._shared_limit = size
 
-    @gpu.working()
     def __call__(self, grid, block, args, *, shared_mem=0):
         kernel = self._kernel
         grid, block = ((*shape, 1, 1)[:3] for shape in (grid, block))
