@@ -62,6 +62,7 @@ class Options:
         )
 
 
+# The first was tuned with the weights. The paper gives no k, α or β, so the second has ours.
 _PRESETS = {
     Preset.SENSITIVE: Options(Preset.SENSITIVE, Solver.EXACT, 0.4, 0.96, 30, joint=False, tol=1e-4),
     Preset.PAPER: Options(Preset.PAPER, Solver.TWO_STEP, 0.5, 0.9, 10, joint=True),

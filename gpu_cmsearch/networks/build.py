@@ -25,9 +25,10 @@ from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, nearest
 from gpu_cmsearch.solvers.problem import Problem, normalise, unit_starts
 
-_SCALE_SAMPLE = 200_000
-_HUB_PERCENTILE = 95
-_QUERY_NEIGHBOURS = 128
+_SCALE_SAMPLE = 200_000  # Hits, which bounds the cost of scaling raw scores.
+# Tuned with the weights.
+_HUB_PERCENTILE = 95  # Of degrees.
+_QUERY_NEIGHBOURS = 128  # By embedding.
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,11 +17,12 @@ from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace, raise_to
 from gpu_cmsearch.runtime.jit import allocating_kernel
 from gpu_cmsearch.runtime.sparse import from_entries, nearest
 
+# Round figures, checked by `bench.fusions`.
 _CONFIDENT = 0.2  # The least weight of a hit that can show a cut.
 _SHORTEST = 30  # Residues.
 _OVERHANG = 0.2  # A hit lies on one side of a cut if no more than this share is on the other.
 _SIDE_SHARE = 0.1  # Each side needs this share of the weight of the hits that span the cut.
-_MOST_HITS = 64
+_MOST_HITS = 64  # The strongest of a protein, which bounds the cost.
 _END = 2**31 - 1
 
 

@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.runtime.threads import thread_map
 
-_COMPONENTS = 1024
-_DIMENSIONS = 512
-_RIDGE = 0.02
+# The figures here were tuned by cross-validation with ESM-2 35M, as the weights were.
+_COMPONENTS = 1024  # Principal ones, which are whitened.
+_DIMENSIONS = 512  # Of those, the directions kept.
+_RIDGE = 0.02  # Added to each variance.
 _LAZINESS = 0.15  # The share of a protein's own variance that counts as shared with neighbours.
 _MOST_PROTEINS = 50_000  # The metric is learned from at most about this many.
 # Points are whole numbers on a sphere of this radius. Their dot products are then exact in

@@ -1,4 +1,4 @@
-"""Edge weights for each kind of score. docs/method.md gives the reasons for the constants."""
+"""Edge weights for each kind of score."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,9 +14,22 @@ from gpu_cmsearch.runtime.arrays import namespace, raise_to
 
 Weights = NDArray[np.float64]
 
-_EVEN_ODDS = 3.0  # -ln E of a sequence hit that is as likely right as wrong.
+# Tuned by cross-validation, on cath10k and the odd folds of scop40.
+_SEQUENCE_GRADE = {"middle": 6.0, "slope": 1.0, "growth": 1.0}
+_STRUCTURE_GRADE = {"middle": 4.5, "slope": 0.8, "growth": 1.5}
+_EVEN_TM_SCORE, _TM_SLOPE = 0.6, 30
+_DAMPING = 1.0, 0.5
 _WEAKEST_STRUCTURE_EDGE = 0.02
+_SURE_EDGE = 0.9
+
+# By analogy with those, and tried on simulated data alone.
+_EVEN_ODDS = 3.0  # -ln E of a sequence hit that is as likely right as wrong.
+_SURE_PROBABILITY, _PROBABILITY_POWER = 2, 4  # The weight of a probability of 1, and how it falls.
+_TYPICAL_BEST_SCORE = 3  # The weight of a typical protein's best score, and the cap on the ratio.
 _FEWEST_FALSE_SCORES = 10
+
+# The paper gives no thresholds. These are a TM-score that it calls a homolog, and E = 0.01.
+_PAPER_TM_SCORE, _PAPER_STRUCTURE_EDGE = 0.6, 0.99
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ class Weighting:
     @property
     def damping(self) -> tuple[float, float]:
         """What is added to each degree of Γ and of Δ, so that a node with weak edges stays weak."""
-        return (0.0, 0.0) if self.preset == Preset.PAPER else (1.0, 0.5)
+        return (0.0, 0.0) if self.preset == Preset.PAPER else _DAMPING
 
     def evidence(self, pairs: Pairs) -> Weights:
         """Return -ln E of each sequence hit, or what its value is worth on that scale."""
@@ -67,32 +80,37 @@ class Weighting:
         """Return the weight of each sequence hit. One that is not positive makes no edge."""
         if self.preset == Preset.PAPER:
             return _paper(pairs, self.sequences)
-        return _graded(self.evidence(pairs), middle=6.0, slope=1.0, growth=1.0)
+        return _graded(self.evidence(pairs), **_SEQUENCE_GRADE)
 
     def structure(self, pairs: Pairs) -> Weights:
         """Return the weight of each structure hit."""
         if self.preset == Preset.PAPER:
             return _paper(pairs, self.structures)
         if (evalues := pairs.evalues(self.structures)) is not None:
-            weights = _graded(-np.log(evalues), middle=4.5, slope=0.8, growth=1.5)
+            weights = _graded(-np.log(evalues), **_STRUCTURE_GRADE)
         elif pairs.kind == Kind.TMSCORE:
-            weights = sigmoid(30 * (pairs.value - 0.6)) * pairs.value / 0.6
+            weights = (
+                sigmoid(_TM_SLOPE * (pairs.value - _EVEN_TM_SCORE)) * pairs.value / _EVEN_TM_SCORE
+            )
         elif pairs.kind == Kind.PROB:
-            weights = 2 * pairs.value**4
+            weights = _SURE_PROBABILITY * pairs.value**_PROBABILITY_POWER
         else:
             best = _row_maxima(pairs.select(pairs.query != pairs.target))
             typical = np.median(best[best > 0]) if (best > 0).any() else 1.0
-            weights = 3 * (pairs.value / typical).clip(0, 3) ** 2
+            weights = (
+                _TYPICAL_BEST_SCORE * (pairs.value / typical).clip(0, _TYPICAL_BEST_SCORE) ** 2
+            )
         return weights * (weights >= _WEAKEST_STRUCTURE_EDGE)
 
     def thresholds(self, structure_tables: Sequence[Pairs]) -> tuple[float, float]:
         """Return the weights from which every edge of Γ, and of Δ, is kept."""
-        if self.preset != Preset.PAPER:
-            return 0.9, 0.9
-        kinds = {table.kind for table in structure_tables}
+        kinds = {table.kind for table in structure_tables if self.preset == Preset.PAPER}
         if Kind.TMSCORE in kinds:
-            return 0.9, 0.6
-        return 0.9, 0.99 if kinds & {Kind.EVALUE, Kind.PVALUE} else 0.9
+            return _SURE_EDGE, _PAPER_TM_SCORE
+        return _SURE_EDGE, _PAPER_STRUCTURE_EDGE if kinds & {
+            Kind.EVALUE,
+            Kind.PVALUE,
+        } else _SURE_EDGE
 
 
 def score_scale(scores: Weights, unrelated: NDArray[np.bool_], queries: int) -> tuple[float, float]:

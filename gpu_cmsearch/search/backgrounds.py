@@ -9,7 +9,8 @@ from gpu_cmsearch.statistics.gumbel import fit_gumbel
 
 _TAIL = 32  # The scores of a subject that are fitted. The others are censored.
 _RATE = 2e-3  # A background is summed up by the score that this share of non-homologs pass.
-_LOWEST = np.log(1e-6)
+_LOWEST = np.log(1e-6)  # A lower score is within the solver's error.
+_LEAST_CHANCE = 0.05  # That a hit is false. One with less would add little but cost.
 
 
 def fit_backgrounds(
@@ -23,7 +24,7 @@ def fit_backgrounds(
     Args:
         columns, scores, false: (queries, width). A subject that a query lacks is censored.
     """
-    used = (false > 0.05) & (scores > np.exp(_LOWEST))
+    used = (false > _LEAST_CHANCE) & (scores > np.exp(_LOWEST))
     subject, score, weight = columns[used], scores[used], false[used]
     # Positive float32 values sort as their bits do.
     order = np.argsort(subject.astype(np.int64) << 32 | ~score.view(np.uint32), kind="stable")

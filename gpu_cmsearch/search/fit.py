@@ -23,19 +23,19 @@ from gpu_cmsearch.search.truth import chance_unrelated, different_folds
 
 # Queries are held out until their work, in graph entries, reaches a budget.
 _FEWEST_QUERIES, _MOST_QUERIES, _BUDGET = 1024, 8192, 1e10
-_FOLDS = 8
-_POOL = 384
+_FOLDS = 8  # So that a held-out query meets most of the database.
+_POOL = 384  # Candidates for each, enough to reach large E-values.
 _SEED = 20160615
 _ORPHAN_ALLOWANCE = 1.5  # An orphan may get this many times E false hits.
 
-# A small database says little by itself, so each fit starts from what large ones gave.
+# A small database says little by itself, so each fit starts from what cath10k and scop40 gave.
 _PRIOR_WEIGHTS = {
     Preset.SENSITIVE: np.array([5.7, 0.47, 0.49, 0.1, 0.04]),
     Preset.PAPER: np.array([4.0, 0.7, 0.0, 0.0, 0.0]),
 }
 _PRIOR_WEIGHTS_WITH_EMBEDDINGS = np.array([5.7, 0.47, 0.49, 0.7, 0.04])
-_PRIOR_PRECISION = 200.0
-_PRIOR_QUERIES = 30
+_PRIOR_PRECISION = 200.0  # Of each weight: one over its variance.
+_PRIOR_QUERIES = 30  # What the prior of the E-values counts for.
 _PRIOR_LOG_EVALUE = 3.5  # At even odds. It falls by two for each unit of log-odds.
 
 

@@ -17,9 +17,8 @@ from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.runtime.sparse import from_entries, nearest, through
 
-_MOST_STRAYS = 4096
-_UNRELATED = 0.9
-_MADE_UP = 1024
+_MOST_STRAYS, _MADE_UP = 4096, 1024  # Orphans of each kind, which bounds the cost.
+_UNRELATED = 0.9  # The chance of another fold from which a hit is a stray.
 # A table was cut above the noise if it has under _FEWEST_WEAK hits a protein with E above _WEAK.
 _WEAK, _FEWEST_WEAK = 0.01, 0.02
 _WEAKEST = 10  # The E-value up to which searches usually report.

@@ -14,6 +14,7 @@ KNOTS = np.linspace(-40, 20, 601)
 
 # A strong direct hit gets at most this times its own E-value. A weaker one soon loses that right.
 _DIRECT_PENALTY = 10
+_EDGE_SCALE = 10  # A direct hit counts as ln(1 + this times its weight). Tuned with the weights.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def features(found: Candidates, backgrounds: NDArray[np.float32]) -> list[NDArra
         xp.broadcast_to(xp.ones(1, np.float32), logs.shape),
         logs,
         logs - logs.max(axis=1, keepdims=True),
-        xp.log1p(10 * found.edges.astype(np.float32)),
+        xp.log1p(_EDGE_SCALE * found.edges.astype(np.float32)),
         -backgrounds[found.columns],
     ]
 

@@ -11,6 +11,7 @@ import gpu_cmsearch as cm
 from gpu_cmsearch.benchmark import hardware, suite
 from gpu_cmsearch.benchmark.propagation import values_moved
 from gpu_cmsearch.benchmark.suite import benchmark
+from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.core.choices import Precision, Solver
 from gpu_cmsearch.runtime import cuda as gpu
 from gpu_cmsearch.solvers import direct

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 import gpu_cmsearch as cm
+from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.database import remote
 from tests.support import proteins
 from tests.support.databases import World, evalues

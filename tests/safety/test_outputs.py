@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import gpu_cmsearch as cm
+from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links and /dev/stdout")
