@@ -91,45 +91,27 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def _only_writer(path: Path) -> Iterator[None]:
     """Hold the lock of `path`. A lock file that is found free was left by a killed writer."""
-    if sys.platform == "win32":
-        yield
-        return
+    import filelock
+
     name = path.with_name(f".{path.name}.lock")
-    while True:
-        found = name.exists()
-        with name.open("ab") as lock:
-            locked = _lock(lock, path)
-            if locked and not _is_named(lock, name):  # Its last holder has finished and removed it.
-                continue
-            try:
-                if locked and found:
-                    _remove_partials(path)
-                yield
-            finally:
-                name.unlink(missing_ok=True)
-            return
-
-
-def _lock(file: BinaryIO, path: Path) -> bool:
-    """Lock a file until it is closed or the process dies. Return False where that is impossible."""
-    import fcntl
-
+    path.parent.stat()  # filelock would make a missing folder.
+    lock, found = filelock.FileLock(name, fallback_to_soft=False), name.exists()
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
         logger.info("Waiting for another process to finish writing %s.", path)
-        fcntl.flock(file, fcntl.LOCK_EX)
+        lock.acquire()
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise
-        return False
-    return True
-
-
-def _is_named(file: BinaryIO, name: Path) -> bool:
-    with suppress(FileNotFoundError):
-        return os.path.samestat(os.fstat(file.fileno()), name.stat())
-    return False
+    try:
+        if found and lock.is_locked:
+            _remove_partials(path)
+        yield
+    finally:
+        with suppress(OSError):  # Windows refuses, and there filelock removes it on release.
+            name.unlink()
+        lock.release()
 
 
 def _remove_partials(path: Path) -> None:
