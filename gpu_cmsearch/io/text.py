@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +13,8 @@ import numpy as np
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.limits import MAX_LINE_BYTES
 
-BLOCK_BYTES = 1 << 21
-_HEAD_BYTES = 1 << 16
-_HEAD_LINES = 200
+BLOCK_BYTES = 1 << 21  # A thread's share of a table: tens of thousands of rows.
+_HEAD_BYTES, _HEAD_LINES = 1 << 16, 200  # Room for any title and header.
 _peeked_pipes: dict[Path, "Text"] = {}
 
 
@@ -38,15 +37,19 @@ class Text:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.unterminated = self.retyped = False
-        rest = self._read()
-        start: list[Block] = []
-        for block in rest:
-            start.append(block)
-            if block.line > _HEAD_LINES or len(block.data) > _HEAD_BYTES:
+        self.blocks = self._read()
+        start = self.look_ahead(lambda b: b.line > _HEAD_LINES or len(b.data) > _HEAD_BYTES)
+        self.head = [line.decode(errors="replace") for line in start.split(b"\n", _HEAD_LINES)[:-1]]
+
+    def look_ahead(self, until: Callable[[Block], object]) -> bytes:
+        """Return the blocks up to the first that passes `until`. They are still to be read."""
+        seen = []
+        for block in self.blocks:
+            seen.append(block)
+            if until(block):
                 break
-        self.blocks: Iterator[Block] = chain(start, rest)
-        lines = b"".join(block.data for block in start).split(b"\n", _HEAD_LINES)[:-1]
-        self.head = [line.decode(errors="replace") for line in lines]
+        self.blocks = chain(seen, self.blocks)
+        return b"".join(block.data for block in seen)
 
     def error(self, line: int, message: str) -> InputError:
         """Return the error for something wrong on a line."""

@@ -4,11 +4,9 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from gpu_cmsearch.core.errors import InputError
@@ -23,6 +21,7 @@ from gpu_cmsearch.runtime.threads import thread_map
 logger = logging.getLogger(__name__)
 
 _BLAST_BANNER = re.compile(r"# \w*BLAST[PXN]? \d")
+_FIELDS_LINE = re.compile(rb'^"?# Fields:.*', re.MULTILINE)
 _ROWS_TO_COMPARE = (10, 1000)
 # No TM-score or LoL score is this large or, short of being 0, this small.
 _ABOVE_SIMILARITY, _BELOW_SIMILARITY = 1.1, 1e-8
@@ -56,12 +55,7 @@ def _find_fields(text: Text) -> str | None:
     head = [_bare(line) for line in text.head]
     if not any(map(_BLAST_BANNER.match, head)):
         return next((line for line in head if line.startswith(FIELDS)), None)
-    seen, fields = [], None
-    for block in text.blocks:
-        seen.append(block)
-        if fields := re.search(rb'^"?# Fields:.*', block.data, re.MULTILINE):
-            break
-    text.blocks = chain(seen, text.blocks)
+    fields = _FIELDS_LINE.search(text.look_ahead(lambda block: _FIELDS_LINE.search(block.data)))
     return _bare(fields[0].decode(errors="replace")) if fields else None
 
 
@@ -142,9 +136,8 @@ def _split(lines: Lines, shape: TableFormat, types: dict[int, pa.DataType]) -> d
 
 
 def _first_ragged_row(lines: Lines, shape: TableFormat) -> InputError:
-    counts = pc.count_substring(lines.array, '"')
-    for row, (line, quotes) in enumerate(zip(decode(lines.array), counts.to_pylist(), strict=True)):
-        if quotes % 2 and shape.separator != "\t":
+    for row, line in enumerate(decode(lines.array)):
+        if line.count('"') % 2 and shape.separator != "\t":
             return lines.fail(row, "a quoted cell does not end on its line.")
         if (width := len(split(line, shape.separator))) != shape.width:
             return lines.wrong_width(row, width, shape.width)
