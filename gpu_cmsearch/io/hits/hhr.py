@@ -1,7 +1,7 @@
 """HH-suite's `.hhr` reports, from hhsearch, hhblits and hhalign, alone or joined."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpu_cmsearch.io.hits.columns import Reading, Request, choose_value
 from gpu_cmsearch.io.hits.report import ToolReport
@@ -15,7 +15,7 @@ _SUMMARY = re.compile(r"^ No Hit .*\n((?:.+\n)*)\n", re.MULTILINE)
 _SUMMARY_ROW = re.compile(
     r" *\d+ (.{30}) +(\S+) +(\S+) +\S+ +(-?\d+\.\d) *\S+ +\d+ +(\d+)-(\d+) +(\d+)-(\d+) *\(\d+\)"
 )
-_ALIGNMENT = re.compile(r"\nNo (\d+) *\n>\s*(\S*).*\nProbab=(\S+) +E-value=(\S+) +Score=(\S+)")
+ALIGNMENT = re.compile(r"\nNo (\d+) *\n>\s*(\S*).*\nProbab=(\S+) +E-value=(\S+) +Score=(\S+)")
 _TEMPLATE_ROW = re.compile(r"^(T .*\S) +(\d+) \(\d+\) *$", re.MULTILINE)
 _BLANK_END = re.compile(r"\n\n\s*(Done!\s*)?\Z")
 _OWN_LIMITS = re.compile(r"^Command .* -[BbZz] ", re.MULTILINE)
@@ -28,25 +28,35 @@ def recognises(head: Sequence[str]) -> bool:
 
 def read(text: Text, request: Request) -> Reading:
     """Read one row for each alignment. The default value is the probability."""
-    value = choose_value(text, _COLUMNS, request, native="percent")
-    report = ToolReport(text, value)
+    return read_queries(text, request, queries(text))
+
+
+def queries(text: Text) -> Iterator[tuple[int, str, str]]:
+    """Yield the first line, the query's id and the text of each query's report."""
     # HH-suite's own databases of results end each report with a NUL.
     text.blocks = (block._replace(data=block.data.replace(b"\0", b"")) for block in text.blocks)
     records = text.records(b"Query ")
     if "Match_columns " in next(records)[1]:
         raise text.error(1, "the report has no Query line.")
     for line, record in records:
-        _read_query(text, report, line, record)
+        yield line, "".join(record.partition("\n")[0].split()[1:2]), record
+
+
+def read_queries(text: Text, request: Request, found: Iterable[tuple[int, str, str]]) -> Reading:
+    """Like `read`, given what `queries` found."""
+    value = choose_value(text, _COLUMNS, request, native="percent")
+    report = ToolReport(text, value)
+    for line, query, record in found:
+        _read_query(text, report, line, query, record)
     return Reading(report.hits(), "HH-suite .hhr", str(value))
 
 
-def _read_query(text: Text, report: ToolReport, line: int, record: str) -> None:
-    query = "".join(record.partition("\n")[0].split()[1:2])
+def _read_query(text: Text, report: ToolReport, line: int, query: str, record: str) -> None:
     report.add_query(line, query)
     if not (summary := _SUMMARY.search(record)):
         raise text.cut_short(f"the list of hits of {query} (line {line}) is incomplete")
     rows = summary[1].splitlines()
-    aligned = {int(match[1]): match for match in _ALIGNMENT.finditer(record, summary.end() - 1)}
+    aligned = {int(match[1]): match for match in ALIGNMENT.finditer(record, summary.end() - 1)}
     # -Z and -B limit the summary and the alignments separately.
     limited = len(aligned) == _DEFAULT_ALIGNMENTS or _OWN_LIMITS.search(record, 0, summary.start())
     incomplete = f"the alignments of {query} (line {line}) are incomplete"

@@ -10,7 +10,6 @@ from gpu_cmsearch.io.hits.columns import Request
 from gpu_cmsearch.io.text import Text, open_text
 from gpu_cmsearch.modelling.given import Reported
 
-_HEAD = re.compile(r"\nNo \d+ *\n>\s*(\S*).*\nProbab=(\S+)")
 # A report may show more sequences of either side. The first is the one that the profile is of.
 _ROWS = [
     re.compile(rf"^{side} (?!Consensus ).*? (\d+) +([A-Za-z.-]+) +\d+ \(\d+\) *$", re.MULTILINE)
@@ -21,10 +20,8 @@ _CONFIDENCE = re.compile(r"^Confidence.*", re.MULTILINE)
 
 def read_alignments(path: Path) -> Iterator[Reported]:
     """Yield the alignments of a report, of several joined, or of a folder's `.hhr` files."""
-    if not path.is_dir():
-        yield from _read(open_text(path))
-        return
-    files = sorted(f for f in path.rglob("[!.]*") if f.name.lower().endswith((".hhr", ".hhr.gz")))
+    inside = (f for f in path.rglob("[!.]*") if f.name.lower().endswith((".hhr", ".hhr.gz")))
+    files = sorted(inside) if path.is_dir() else [path]
     if not files:
         raise InputError(f"The folder {path} has no .hhr file.")
     for file in files:
@@ -34,18 +31,15 @@ def read_alignments(path: Path) -> Iterator[Reported]:
 def _read(text: Text) -> Iterator[Reported]:
     if not hhr.recognises(text.head):
         raise InputError(f"{text.path} is not an .hhr report of HH-suite.")
-    blocks = [block._replace(data=block.data.replace(b"\0", b"")) for block in text.blocks]
-    text.blocks = iter(blocks)
-    hhr.read(text, Request("sequence", None, None))  # It refuses a report that is cut short.
-    text.blocks = iter(blocks)
-    for line, record in text.records(b"Query "):
-        header, *parts = _HEAD.split(record)
-        for template, percent, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+    queries = list(hhr.queries(text))
+    hhr.read_queries(text, Request("sequence", None, None), queries)  # It refuses a cut report.
+    for line, query, record in queries:
+        parts = hhr.ALIGNMENT.split(record)  # Each heading gives five fields, then comes its body.
+        for template, percent, body in zip(parts[2::6], parts[3::6], parts[6::6], strict=True):
             pieces = list(_pieces(text, line, template, body))
             if pieces:  # An alignment of one column may be printed with no residues.
                 ours, theirs, starts, digits = zip(*pieces, strict=True)
-                rows = "".join(ours), "".join(theirs)
-                query, chance = header.split()[1], float(percent) / 100
+                rows, chance = ("".join(ours), "".join(theirs)), float(percent) / 100
                 yield Reported(query, template, chance, rows, starts[0], "".join(digits))
 
 
