@@ -36,6 +36,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower().replace("%", "percent"))
 
 
+def find_column(keys: Sequence[str], names: Iterable[str]) -> int | None:
+    """Return the column that has the first of `names`, given each column's `column_key`."""
+    return next((keys.index(name) for name in names if name in keys), None)
+
+
 def number(cell: str) -> float | None:
     """Return the number in a cell, which may have a decimal comma, or None."""
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
@@ -44,6 +49,11 @@ def number(cell: str) -> float | None:
 def is_comment(line: str) -> bool:
     """Tell whether a line is a comment."""
     return _COMMENT.match(line) is not None
+
+
+def is_remark(cells: Sequence[str]) -> bool:
+    """Tell whether a row is `#words` and nothing more."""
+    return cells[0].startswith("#") and not any(cells[1:])
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -123,11 +133,7 @@ def read_table(
     required = len(names) if required is None else required
 
     def places(keys: list[str]) -> list[int | None]:
-        found: list[int | None] = []
-        for name, others in columns.items():
-            matches = [i for key in (name, *others) for i, k in enumerate(keys) if k == key]
-            found.append(next((i for i in matches if i not in found), None))
-        return found
+        return [find_column(keys, (name, *others)) for name, others in columns.items()]
 
     text = open_text(path)
     separator, header = find_header(text.head, lambda keys: None not in places(keys)[:required])
@@ -136,7 +142,7 @@ def read_table(
         Row(line, [cells[i] if i is not None and i < len(cells) else "" for i in at])
         for line, cells in rows(text, separator)
         if header is None or (line > header.line and cells != header.cells)
-        if not (cells[0].startswith("#") and not any(cells[1:]))
+        if not is_remark(cells)
     ]
     if header is None and table:
         table = list(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, Kind
-from gpu_cmsearch.io.delimited import column_key
+from gpu_cmsearch.io.delimited import column_key, find_column
 from gpu_cmsearch.io.text import Text
 
 Side = Literal["sequence", "structure"]
@@ -119,7 +119,7 @@ class Value:
 
 def find(keys: Sequence[str], role: str) -> int | None:
     """Return the column that has a role, given each column's `column_key`."""
-    return next((keys.index(name) for name in _ROLES.get(role, ()) if name in keys), None)
+    return find_column(keys, _ROLES.get(role, ()))
 
 
 def names_ids(keys: Sequence[str]) -> bool:
@@ -207,7 +207,5 @@ def _asked_for(
         return offered["percent"], "percent"
     # A meaning given to a column that has another name: Foldseek's `evalue`, `prob`, `score`.
     hosts = {"tmscore": ("evalue", "score"), "lol": ("evalue",), "percent": ("prob", "score")}
-    for host in hosts.get(role, ("score",) if role in MEANINGS else ()):
-        if host in keys:
-            return (keys.index(host),), role
-    return (), role
+    host = find_column(keys, hosts.get(role, ("score",) if role in MEANINGS else ()))
+    return (() if host is None else (host,)), role

@@ -5,7 +5,15 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.io.delimited import Row, column_key, find_header, is_comment, number, split
+from gpu_cmsearch.io.delimited import (
+    Row,
+    column_key,
+    find_header,
+    is_comment,
+    is_remark,
+    number,
+    split,
+)
 from gpu_cmsearch.io.hits.cells import Layout
 from gpu_cmsearch.io.hits.columns import (
     DEFAULT_COLUMNS,
@@ -60,7 +68,7 @@ def find_shape(text: Text, request: Request, fields: str | None) -> TableFormat:
             if row.line > header.line
             or (_filled(row.cells) == _filled(names) and _has_number(row.cells[2:]))
         ]
-        rows = [row for row in rows if row.line != header.line and not _is_remark(row.cells)]
+        rows = [row for row in rows if row.line != header.line and not is_remark(row.cells)]
     else:
         first = next((i for i, row in enumerate(rows) if not _is_title(row.cells)), None)
         if first is None and rows:
@@ -123,10 +131,6 @@ def _filled(cells: Sequence[str]) -> int:
 
 def _has_number(cells: Sequence[str]) -> bool:
     return any(number(cell) is not None for cell in cells)
-
-
-def _is_remark(cells: Sequence[str]) -> bool:
-    return cells[0].startswith("#") and _filled(cells) == 1
 
 
 def _is_title(cells: Sequence[str]) -> bool:
