@@ -1,7 +1,7 @@
 """Recognising one protein under the names that different tools give it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
@@ -102,11 +102,8 @@ def _join_by_rules(names: set[str], known: set[str]) -> dict[str, str]:
             if len(ours[form]) == len(theirs[form]) == 1
             if ours[form][0] in free and theirs[form][0] in unclaimed
         }
-        by_name, by_id = defaultdict(list), defaultdict(list)
-        for name, match in pairs:
-            by_name[name].append(match)
-            by_id[match].append(name)
-        joined |= {n: m for n, m in pairs if len(by_name[n]) == len(by_id[m]) == 1}
+        by_name, by_id = Counter(name for name, _ in pairs), Counter(match for _, match in pairs)
+        joined |= {name: match for name, match in pairs if by_name[name] == by_id[match] == 1}
         free -= by_name.keys()
         unclaimed -= by_id.keys()
         if not (free and unclaimed):

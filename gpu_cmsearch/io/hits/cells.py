@@ -178,12 +178,8 @@ class Lines:
                 raise self.fail(int((codes == code).any(axis=0).argmax()), fault)
         value = layout.value
         values = value.compute([self.to_numbers(cells[i], value.name) for i in value.at], self.fail)
-        if not layout.ranges:
-            return Part(names, codes, values, None)
-        ranges = np.empty((len(values), 4), np.int32)
-        for k, i in enumerate(layout.ranges):
-            ranges[:, k] = self._positions(cells[i])
-        return Part(names, codes, values, ranges)
+        ends = [self._positions(cells[i]) for i in layout.ranges]
+        return Part(names, codes, values, np.stack(ends, axis=1, dtype=np.int32) if ends else None)
 
     def _positions(self, cells: pa.Array) -> NDArray:
         if cells.type == pa.uint16():
@@ -196,7 +192,7 @@ class Lines:
         if not (good := (numbers >= 0) & (numbers < 2**31) & (numbers == np.floor(numbers))).all():
             row = int(good.argmin())
             raise self.fail(row, f"{numbers[row]:g} is not a position in a protein.")
-        return numbers
+        return numbers.astype(np.int32)
 
 
 def _cast(cells: pa.Array) -> NDArray[np.float64] | None:
