@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bench.cath import read_cath, reported
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.evaluation.fold import Fold, calibrated
+from gpu_cmsearch.evaluation.fold import Fold, ranked
 from gpu_cmsearch.evaluation.validation import deal
 from gpu_cmsearch.modelling import TOP
 from gpu_cmsearch.modelling.aligners import Aligners, Query
@@ -67,7 +67,7 @@ def main(data: Path) -> None:
     fold = Fold(sources, deal(sources, 16, 1) == 0, Options.of(), get_backend("numpy"), TOP)
     unfitted = np.zeros(FEATURES, np.float32)
     counter = Library(fold.rest, fold.networks, Parameters(unfitted, unfitted, unfitted))
-    odds, listing = count_odds(counter), calibrated(fold)
+    odds, listing = count_odds(counter), ranked(fold)
     builder = Builder(fold.rest, fold.networks, tables=Parameters(*odds, unfitted))
     library = builder.library
 

@@ -16,9 +16,10 @@ from scipy.stats import gumbel_r
 
 from gpu_cmsearch.calibration.assess import assess, paper_schemes
 from gpu_cmsearch.calibration.fit import calibrate
-from gpu_cmsearch.calibration.relations import LabelRelations, Relation
+from gpu_cmsearch.calibration.relations import LabelRelations
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.io.score_matrix import open_scores

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.calibration.fit import Calibrator
-from gpu_cmsearch.calibration.relations import Relation, Relations, shuffled
+from gpu_cmsearch.calibration.relations import Relations, shuffled
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.statistics.roc import Roc, roc_n
 
@@ -167,7 +168,7 @@ class _Tally:
 
     def add(self, rows: NDArray, scores: NDArray, relations: NDArray) -> None:
         """Count `scores`, which are -ln E or raw."""
-        similar, dissimilar = relations == Relation.SIMILAR, relations == Relation.DISSIMILAR
+        similar, dissimilar = relations >= Relation.SIMILAR, relations == Relation.DISSIMILAR
         self.overall.add(scores, similar, dissimilar)
         for name, pool in self._pools.items():
             ours = self._classes[rows] == name

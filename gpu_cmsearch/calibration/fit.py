@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.calibration.background import MIN_SCORES, Background, mean_where, sum_where
 from gpu_cmsearch.calibration.model import Calibration, lengths_or_ones
-from gpu_cmsearch.calibration.relations import Relation, Relations, shuffled
+from gpu_cmsearch.calibration.relations import Relations, shuffled
 from gpu_cmsearch.calibration.schemes import Partners, Scheme, Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import positions
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent

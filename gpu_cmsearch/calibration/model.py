@@ -18,11 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.calibration.background import Background, mean_where
-from gpu_cmsearch.calibration.relations import Relation, Relations
+from gpu_cmsearch.calibration.relations import Relations
 from gpu_cmsearch.calibration.schemes import Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.statistics.mixture import Tabulated, fit_mixtures
 

@@ -1,9 +1,11 @@
-"""Which pairs of proteins are similar, dissimilar, or of unknown relation."""
+"""Which pairs of proteins are similar, dissimilar, or neither, by their ids.
+
+Only dissimilar pairs form backgrounds. Those that are neither are in no background and no count.
+"""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +14,10 @@ from scipy.sparse import coo_array, csr_array
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import positions
 from gpu_cmsearch.core.ids import join_ids
-from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.labels import Labels, Relation
 
 Lookup = Callable[[NDArray], NDArray[np.int8]]
 """Given indices of rows, returns their (rows, columns) `Relation`s."""
-
-
-class Relation(IntEnum):
-    """Only dissimilar pairs form backgrounds. Unknown pairs are in no background and no count."""
-
-    UNKNOWN = 1
-    SIMILAR = 2
-    DISSIMILAR = 3
 
 
 def shuffled(ids: Sequence[str], seed: int, purpose: str) -> list[int]:
@@ -69,15 +63,8 @@ class LabelRelations(Relations):
 
     def _between(self, rows: Sequence[str], columns: Sequence[str]) -> Lookup:
         labels = Labels.from_codes(self._codes_of(rows) + self._codes_of(columns))
-        theirs = labels.select(np.arange(len(rows), len(labels)))
-
-        def look_up(picked: NDArray) -> NDArray[np.int8]:
-            fold, superfamily = labels.fold[picked, None], labels.superfamily[picked, None]
-            similar = (superfamily == theirs.superfamily) & (superfamily >= 0)
-            dissimilar = (fold != theirs.fold) & (fold >= 0) & (theirs.fold >= 0)
-            return similar + dissimilar * np.int8(2) + np.int8(Relation.UNKNOWN)
-
-        return look_up
+        theirs = np.arange(len(rows), len(labels))
+        return lambda picked: labels.relations(picked[:, None], theirs)
 
     def representatives(self, ids: Sequence[str]) -> list[int]:
         folds, first = np.unique(Labels.from_codes(self._codes_of(ids)).fold, return_index=True)
@@ -102,29 +89,25 @@ class PairRelations(Relations):
         self._ids, self._unlisted = list(index), unlisted
         size = len(index) + 1  # The last row and column are empty: they serve ids never listed.
 
-        def listed_as(relation: Relation) -> csr_array:
+        def listed_as(relation: int) -> csr_array:
             at = (found == relation) & (first != second)
             one_way = coo_array((at[at], (first[at], second[at])), (size, size)).tocsr()
             return (one_way + one_way.T).astype(np.int8)
 
-        kinds = {relation: listed_as(relation) for relation in Relation}
+        kinds = {relation: listed_as(relation) for relation in np.unique(found).tolist()}
         empty = csr_array((size, size), dtype=np.int8)
         for a, b in zip(*(sum(kinds.values(), empty) > 1).nonzero(), strict=True):
             raise InputError(f"The pair {self._ids[a]}, {self._ids[b]} is given two relations.")
-        self._table = sum((kind * np.int8(relation) for relation, kind in kinds.items()), empty)
-        self._similar = kinds[Relation.SIMILAR]
+        # Held as differences from `unlisted`, which is then what an absent entry means.
+        self._table = sum((kind * np.int8(r - unlisted) for r, kind in kinds.items()), empty)
+        self._similar = sum((kind for r, kind in kinds.items() if r >= Relation.SIMILAR), empty)
 
     def _places(self, ids: Sequence[str]) -> NDArray:
         return positions(self._ids, join_ids(ids, self._ids)) % (len(self._ids) + 1)
 
     def _between(self, rows: Sequence[str], columns: Sequence[str]) -> Lookup:
         table = self._table[self._places(rows)][:, self._places(columns)]
-
-        def look_up(picked: NDArray) -> NDArray[np.int8]:
-            found = table[picked].toarray()
-            return np.where(found == 0, np.int8(self._unlisted), found)
-
-        return look_up
+        return lambda picked: table[picked].toarray() + np.int8(self._unlisted)
 
     def representatives(self, ids: Sequence[str]) -> list[int]:
         """With no folds to go by, pick proteins in turn so that no two are similar."""

@@ -1,7 +1,8 @@
-"""Each protein's place in SCOP or CATH, as integers that are equal where the groups are."""
+"""Each protein's place in SCOP or CATH, and the one rule for what that makes a homolog."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +10,16 @@ from numpy.typing import ArrayLike, NDArray
 # How many fields of a code name its class, fold, superfamily and family. CATH has no family.
 _SCOP_FIELDS = (1, 2, 3, 4)
 _CATH_FIELDS = (1, 3, 4, None)
+
+
+class Relation(IntEnum):
+    """How two proteins stand. From `SIMILAR` up they are homologs; only `DISSIMILAR` is false."""
+
+    DISSIMILAR = 0  # Of two folds.
+    UNKNOWN = 1
+    SAME_FOLD = 2  # Of two superfamilies, so they may or may not share an ancestor.
+    SIMILAR = 3  # Of one superfamily, or homologs by other evidence than labels.
+    SAME_FAMILY = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +57,19 @@ class Labels:
         at = np.asarray(index)
         at = at if at.dtype == bool else at.astype(np.intp, copy=False)
         return Labels(self.klass[at], self.fold[at], self.superfamily[at], self.family[at])
+
+    def relations(self, first: NDArray, second: NDArray) -> NDArray[np.int8]:
+        """Return the `Relation` of each pair of protein numbers. The two arrays are broadcast."""
+        ours, theirs = self.fold.take(first), self.fold.take(second)
+        unlabelled = (ours < 0) | (theirs < 0)
+        relation = unlabelled.view(np.int8)  # `UNKNOWN`, or else `DISSIMILAR`.
+        # Few pairs share a fold, and only those need the lower levels.
+        near = np.flatnonzero((ours == theirs) & ~unlabelled)
+        a, b = (side.flat[near] for side in np.broadcast_arrays(first, second))
+        ours, theirs = self.superfamily.take(a), self.superfamily.take(b)
+        family = self.family.take(a)
+        same_family = (family == self.family.take(b)) & (family >= 0)
+        closeness = np.int8(Relation.SAME_FOLD) + (ours == theirs) + same_family
+        closeness[(ours < 0) | (theirs < 0)] = Relation.UNKNOWN
+        relation.put(near, closeness)
+        return relation

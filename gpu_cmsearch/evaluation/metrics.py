@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.evaluation.listing import Listing
-from gpu_cmsearch.evaluation.truth import Relation, Truth
+from gpu_cmsearch.evaluation.truth import LEVELS, Truth
 from gpu_cmsearch.runtime.jit import allocating_kernel
 
 CUTOFFS = (1, 3, 5, 10, 25, 50, 100)
@@ -32,7 +33,7 @@ class Scored:
         cut: The pooled list is complete from this score up.
     """
 
-    values: dict[str, NDArray[np.float64]]
+    values: dict[str, NDArray]
     homologs: NDArray[np.int64]
     query: NDArray[np.integer]
     score: NDArray[np.floating]
@@ -56,7 +57,7 @@ def score_listing(
     query, queries = (np.cumsum(counted, dtype=np.int32) - 1).take(listing.query), queries[counted]
     relation = truth.relations(queries.take(query), listing.target)
     totals = truth.totals(queries, targets)
-    homologs = totals[:, Relation.SUPERFAMILY :].sum(axis=1)
+    homologs = totals[:, Relation.SIMILAR :].sum(axis=1)
 
     area, found = np.zeros(len(queries)), np.zeros((len(queries), len(CUTOFFS)))
     ahead = np.zeros_like(totals)
@@ -65,23 +66,21 @@ def score_listing(
 
     exist = np.where(homologs > 0, homologs, np.nan)
     counts = exist / exist
-    values = {"auprc": area / exist}
-    values["top_hit"] = ahead[:, Relation.SUPERFAMILY :].any(axis=1) * counts
+    values: dict[str, NDArray] = {"auprc": area / exist}
+    values["top_hit"] = ahead[:, Relation.SIMILAR :].any(axis=1) * counts
     values |= {f"precision@{k}": found[:, i] / k * counts for i, k in enumerate(CUTOFFS)}
     values |= {f"recall@{k}": found[:, i] / exist for i, k in enumerate(CUTOFFS)}
-    complete = totals[:, list(truth.levels)].all(axis=1)
-    for level in truth.levels:
-        values[level.name.lower()] = ahead[:, level] / np.where(complete, totals[:, level], np.nan)
-    false = relation == np.int8(Relation.FALSE)
+    complete = totals[:, [LEVELS[name] for name in truth.levels]].all(axis=1)
+    for name in truth.levels:
+        values[name] = ahead[:, LEVELS[name]] / np.where(complete, totals[:, LEVELS[name]], np.nan)
+    false = relation == np.int8(Relation.DISSIMILAR)
     if listing.evalue is not None:
         for limit in EVALUES:
             chance = query[false & (listing.evalue <= limit)]
-            values[false_hits_key(limit)] = np.bincount(chance, minlength=len(queries)).astype(
-                float
-            )
+            values[false_hits_key(limit)] = np.bincount(chance, minlength=len(queries))
 
     false &= (homologs > 0).take(query)
-    true = relation >= np.int8(Relation.SUPERFAMILY)
+    true = relation >= np.int8(Relation.SIMILAR)
     room, cut = max(_FALSE_KEPT, _FALSE_KEPT_PER_QUERY * len(queries)), -np.inf
     if np.count_nonzero(false) > room:
         cut = float(np.partition(listing.score[false], -room)[-room])
@@ -114,8 +113,8 @@ def _walk(
         while first < starts[query + 1]:
             end, gained = first, 0
             while end < starts[query + 1] and (end == first or score[end] == score[first]):
-                gained += relation[end] >= Relation.SUPERFAMILY.value
-                false += relation[end] == Relation.FALSE.value
+                gained += relation[end] >= Relation.SIMILAR.value
+                false += relation[end] == Relation.DISSIMILAR.value
                 end += 1
             if not false:
                 for at in range(first, end):

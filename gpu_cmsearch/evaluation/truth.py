@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,46 +10,20 @@ from scipy.sparse import csr_array
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.ids import examples, join_ids
-from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.labels import Labels, Relation
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.runtime.sparse import from_entries
 
 PAPER_THRESHOLD = 0.6
+"""The TM-score above which the CMsearch paper counts a homolog, or a good model."""
 
-
-class Relation(IntEnum):
-    """How a target stands to a query. The last two are homologs; the middle two are passed over."""
-
-    FALSE = 0
-    UNKNOWN = 1
-    FOLD = 2  # The same fold, and another superfamily.
-    SUPERFAMILY = 3  # Not known to be of the same family. Also any homolog by TM-score.
-    FAMILY = 4
-
-
-LEVELS = (Relation.FAMILY, Relation.SUPERFAMILY, Relation.FOLD)
-
-
-class Truth(Protocol):
-    """The relations among a database's proteins, by their numbers."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def known(self) -> NDArray[np.bool_]:
-        """The proteins whose hits can be judged."""
-
-    @property
-    def levels(self) -> tuple[Relation, ...]:
-        """The levels at which sensitivity is measured."""
-
-    def relations(self, query: NDArray, target: NDArray) -> NDArray[np.int8]:
-        """Return the relation of each pair."""
-
-    def totals(self, queries: NDArray, targets: NDArray) -> NDArray[np.int64]:
-        """Return (queries, relations): how many targets stand so, for the relations in `LEVELS`."""
+LEVELS = {
+    "family": Relation.SAME_FAMILY,
+    "superfamily": Relation.SIMILAR,
+    "fold": Relation.SAME_FOLD,
+}
+"""The levels at which sensitivity is measured, where labels have them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +33,7 @@ class TmTruth:
     name: str
     known: NDArray[np.bool_]
     similar: csr_array
-    levels: tuple[Relation, ...] = ()
+    levels: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, sources: Sources, threshold: float) -> "TmTruth":
@@ -84,12 +56,12 @@ class TmTruth:
     def relations(self, query: NDArray, target: NDArray) -> NDArray[np.int8]:
         if not len(query):  # SciPy would return a sparse array.
             return np.zeros(0, np.int8)
-        return self.similar[query, target] * np.int8(Relation.SUPERFAMILY)
+        return self.similar[query, target] * np.int8(Relation.SIMILAR)
 
     def totals(self, queries: NDArray, targets: NDArray) -> NDArray[np.int64]:
         totals = np.zeros((len(queries), len(Relation)), np.int64)
         present = np.bincount(targets, minlength=self.similar.shape[1])
-        totals[:, Relation.SUPERFAMILY] = self.similar[queries] @ present
+        totals[:, Relation.SIMILAR] = self.similar[queries] @ present
         return totals
 
 
@@ -105,35 +77,29 @@ class LabelTruth:
         return self.labels.superfamily >= 0
 
     @property
-    def levels(self) -> tuple[Relation, ...]:
-        return LEVELS if (self.labels.family >= 0).any() else LEVELS[1:]
+    def levels(self) -> tuple[str, ...]:
+        return tuple(LEVELS)[0 if (self.labels.family >= 0).any() else 1 :]
 
     def relations(self, query: NDArray, target: NDArray) -> NDArray[np.int8]:
-        fold, superfamily, family = self.labels.fold, self.labels.superfamily, self.labels.family
-        theirs = fold.take(target)
-        relation = (theirs < 0).astype(np.int8)
-        near = np.flatnonzero(theirs == fold.take(query))
-        query, target = query[near], target[near]
-        relation[near] = np.select(
-            [
-                superfamily[target] < 0,
-                superfamily[target] != superfamily[query],
-                (family[target] != family[query]) | (family[target] < 0),
-            ],
-            [Relation.UNKNOWN, Relation.FOLD, Relation.SUPERFAMILY],
-            Relation.FAMILY,
-        )
-        return relation
+        return self.labels.relations(query, target)
 
     def totals(self, queries: NDArray, targets: NDArray) -> NDArray[np.int64]:
         totals = np.zeros((len(queries), len(Relation)), np.int64)
         targets, closer = targets[self.known[targets]], np.zeros(len(queries), np.int64)
-        groups = self.labels.family, self.labels.superfamily, self.labels.fold
-        for level, group in zip(LEVELS, groups, strict=True):
+        for name, level in LEVELS.items():
+            group = getattr(self.labels, name)
             sizes = np.bincount(group[targets] + 1, minlength=group.max() + 2)
             within = np.where(group[queries] >= 0, sizes[group[queries] + 1], 0)
             totals[:, level], closer = within - closer, within
         return totals
+
+
+Truth = TmTruth | LabelTruth
+"""The relations among a database's proteins, by their numbers.
+
+`known` marks the proteins whose hits can be judged. `levels` names those of `LEVELS` that apply.
+`totals` is (queries, relations): how many of the targets stand so, for the relations in `LEVELS`.
+"""
 
 
 def tm_scores(sources: Sources) -> csr_array | None:

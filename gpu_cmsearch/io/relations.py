@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from gpu_cmsearch.calibration.relations import PairRelations, Relation
+from gpu_cmsearch.calibration.relations import PairRelations
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.io.delimited import column_key, read_table
 
 _COLUMNS = {

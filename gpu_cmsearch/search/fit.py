@@ -18,7 +18,7 @@ from gpu_cmsearch.search.backgrounds import fit_backgrounds
 from gpu_cmsearch.search.candidates import Candidates, Finder
 from gpu_cmsearch.search.orphans import orphan_edges
 from gpu_cmsearch.search.ranker import KNOTS, Ranker, features, log_odds
-from gpu_cmsearch.search.truth import chance_unrelated, different_folds
+from gpu_cmsearch.search.unrelated import chance_unrelated, different_folds
 
 # Queries are held out until their work, in graph entries, reaches a budget.
 _FEWEST_QUERIES, _MOST_QUERIES, _BUDGET = 1024, 8192, 1e10

@@ -13,7 +13,7 @@ from gpu_cmsearch.evaluation.validation import deal
 from gpu_cmsearch.runtime.backends import get_backend
 from tests.support import graphs
 
-METHODS = {"raw": propagated, "calibrated": ranked, "direct": baselines.direct}
+METHODS = {"raw": propagated, "ranked": ranked, "direct": baselines.direct}
 METHODS |= {name: next(iter(grid.values())) for name, grid in baselines.grids().items()}
 
 
@@ -51,7 +51,7 @@ def test_held_out_structures_and_labels_change_no_score(sources, name, preset):
     np.testing.assert_equal(vars(after), vars(before))
 
 
-@pytest.mark.parametrize("name", ["raw", "calibrated"])
+@pytest.mark.parametrize("name", ["raw", "ranked"])
 def test_the_same_scramble_of_other_proteins_does_change_scores(sources, name):
     fold = first_fold(sources, "sensitive")
     other = first_fold(scrambled(sources, fold.kept[:50]), "sensitive")

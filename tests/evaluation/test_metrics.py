@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.labels import Labels, Relation
 from gpu_cmsearch.evaluation import metrics, summary
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.metrics import CUTOFFS, score_listing
-from gpu_cmsearch.evaluation.truth import LabelTruth, Relation, TmTruth
+from gpu_cmsearch.evaluation.truth import LabelTruth, TmTruth
 from gpu_cmsearch.statistics.roc import roc_n
 
 # Protein 0 is the query.

@@ -8,9 +8,10 @@ from scipy.stats import gumbel_r
 from gpu_cmsearch import InputError
 from gpu_cmsearch.calibration.assess import RAW, assess, paper_schemes
 from gpu_cmsearch.calibration.fit import calibrate
-from gpu_cmsearch.calibration.relations import LabelRelations, PairRelations, Relation
+from gpu_cmsearch.calibration.relations import LabelRelations, PairRelations
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.io.calibration import read_calibration, write_calibration
 from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.io.score_matrix import open_scores

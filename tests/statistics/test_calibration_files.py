@@ -9,9 +9,10 @@ import pytest
 
 from gpu_cmsearch import InputError
 from gpu_cmsearch.calibration.fit import calibrate
-from gpu_cmsearch.calibration.relations import LabelRelations, Relation
+from gpu_cmsearch.calibration.relations import LabelRelations
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
 from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.io.calibration import evalue_lines, read_calibration, write_calibration
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.io.relations import read_relations

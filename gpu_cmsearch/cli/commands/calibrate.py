@@ -203,7 +203,8 @@ def _check_outputs(
 def _read_relations(
     labels: Path | None, relations: Path | None, unlisted: Unlisted
 ) -> "Relations | None":
-    from gpu_cmsearch.calibration.relations import LabelRelations, Relation
+    from gpu_cmsearch.calibration.relations import LabelRelations
+    from gpu_cmsearch.core.labels import Relation
     from gpu_cmsearch.io.labels import read_labels
     from gpu_cmsearch.io.relations import read_relations
 

@@ -1,4 +1,4 @@
-"""Which of a held-out protein's hits are non-homologs, by labels or else by its own structure."""
+"""Which of a held-out protein's hits are unrelated: known by labels, or estimated by structure."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.core.hits import Kind
-from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.labels import Labels, Relation
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.runtime.backends import Backend
@@ -22,9 +22,10 @@ _EVEN_CLOSENESS_BY_TM_SCORES = 9e-6
 
 def different_folds(sources: Sources, proteins: NDArray, subjects: NDArray) -> NDArray[np.float32]:
     """Return 1 or 0 for `proteins[i]` and `subjects[i, j]` by their labels, or NaN without them."""
-    fold = Labels.from_codes(sources.labels).fold
-    own, theirs = fold[proteins, None], fold[subjects]
-    return np.where((own >= 0) & (theirs >= 0), own != theirs, np.float32(np.nan))
+    labels, own = Labels.from_codes(sources.labels), proteins[:, None]
+    labelled = (labels.fold[own] >= 0) & (labels.fold[subjects] >= 0)
+    dissimilar = labels.relations(own, subjects) == Relation.DISSIMILAR
+    return np.where(labelled, dissimilar, np.float32(np.nan))
 
 
 def chance_unrelated(
