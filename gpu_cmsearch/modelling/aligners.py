@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.posterior import Alignment, decode, posterior
 from gpu_cmsearch.modelling import Aligner
-from gpu_cmsearch.modelling.posterior import Alignment, decode, posterior
 from gpu_cmsearch.modelling.templates import Library, encode, match, structure_profile
 
 Table = NDArray[np.float32]

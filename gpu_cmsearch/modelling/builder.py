@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from gpu_cmsearch.align.posterior import Alignment
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.modelling import Aligner
 from gpu_cmsearch.modelling.aligners import Aligners, Query, embedder
 from gpu_cmsearch.modelling.confidence import confidence, features
 from gpu_cmsearch.modelling.parameters import Parameters, fitted
-from gpu_cmsearch.modelling.posterior import Alignment
 from gpu_cmsearch.modelling.templates import Library
 from gpu_cmsearch.modelling.trace import build_trace
 from gpu_cmsearch.networks.build import Networks

@@ -6,8 +6,8 @@ The prediction is logistic in the `features`. Its mean over the query estimates 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.posterior import Alignment
 from gpu_cmsearch.modelling.aligners import Aligners, Evidence
-from gpu_cmsearch.modelling.posterior import Alignment
 from gpu_cmsearch.modelling.templates import Library
 from gpu_cmsearch.runtime.jit import fast_math_kernel
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.posterior import same_residues
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import positions
 from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.modelling.aligners import Given
-from gpu_cmsearch.modelling.posterior import same_residues
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.modelling.posterior import Alignment
+from gpu_cmsearch.align.posterior import Alignment
 from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 STEP = 3.8

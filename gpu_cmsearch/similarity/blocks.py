@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,19 @@ from numpy.typing import NDArray
 from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.runtime.checkpoint import Checkpoint
 from gpu_cmsearch.runtime.progress import Progress
-from gpu_cmsearch.runtime.threads import Mapper, thread_count
+from gpu_cmsearch.runtime.threads import Mapper, split, thread_count
 
 log = logging.getLogger(__name__)
 
 HIT = np.dtype([("query", "i4"), ("target", "i4"), ("value", "f8"), ("ranges", "i4", 4)])
 """A row of a comparer's result, with the meanings of `Hits`."""
+
+
+class ChainPairs(NamedTuple):
+    """A block of pairs: (pairs, 2) chain numbers, and what is needed of each chain named."""
+
+    pairs: NDArray[np.int32]
+    chains: dict[int, Any]
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,18 @@ def as_hits(kind: Kind, names: Sequence[str], rows: NDArray, searched: NDArray) 
     """Make `Hits` of `HIT` rows that index into `names`."""
     query, target, value, ranges = (rows[field].copy() for field in HIT.names or ())
     return Hits.from_codes(kind, names, query, target, value, searched=searched, ranges=ranges)
+
+
+def pair_blocks(
+    pairs: NDArray[np.int32], lengths: NDArray, chains: Sequence[Any], cells: int
+) -> tuple[Callable[[int], ChainPairs], list[int]]:
+    """Cut pairs into blocks of about so many products of two lengths: `run`'s items and sizes."""
+    blocks = [pairs[rows] for rows in split(lengths[pairs].prod(axis=1), cells)]
+
+    def item(block: int) -> ChainPairs:
+        return ChainPairs(blocks[block], {i: chains[i] for i in np.unique(blocks[block]).tolist()})
+
+    return item, [len(block) for block in blocks]
 
 
 def unordered(pairs: NDArray) -> NDArray[np.int32]:

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.structure.shapes import LANES, describe, interleave, scan
-from gpu_cmsearch.align.structure.superposition import estimate_tmscore
-from gpu_cmsearch.runtime.threads import split, thread_map
-from gpu_cmsearch.similarity.blocks import BlockRunner, unordered
+from gpu_cmsearch.align.structure.superposition import align_structures, centred
+from gpu_cmsearch.runtime.threads import thread_map
+from gpu_cmsearch.similarity.blocks import BlockRunner, ChainPairs, pair_blocks, unordered
 
 # The mean TM-score is at most (1 + shorter / longer) / 2, which is 0.6 at this ratio of lengths.
 _LENGTH_RATIO = 5
+# The shortlist and the cuts were chosen on `cath10k` domains that `bench.structures` leaves out.
 _SHORTLIST_SHARE, _SHORTLIST_LIMITS = 0.04, (100, 400)
 # Both lie a little under the scores that the network wants, 0.6 and 0.45, as estimates err low.
 _ALWAYS, _NEARBY = 0.58, 0.44
@@ -36,13 +37,6 @@ class _Scan(NamedTuple):
     shortlist: int
 
 
-class _Estimates(NamedTuple):
-    """Pairs, and the C-alphas and descriptors of the chains that they name."""
-
-    pairs: NDArray[np.int32]
-    chains: dict[int, tuple[NDArray[np.float32], NDArray[np.int8]]]
-
-
 def choose_pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: BlockRunner) -> NDArray:
     """Return the (pairs, 2) chains, i < j, that are alike or among a new chain's nearest.
 
@@ -58,16 +52,9 @@ def choose_pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: Block
     lengths = np.array([len(trace) for trace in traces], np.int64)
     pairs = _shortlists(segments, lengths, np.flatnonzero(is_new), runner)
 
-    blocks = [pairs[rows] for rows in split(lengths[pairs].prod(axis=1), _BLOCK_CELLS)]
+    blocks = pair_blocks(pairs, lengths, list(zip(traces, residues, strict=True)), _BLOCK_CELLS)
     estimates = runner.run(
-        "Superposing structures",
-        _estimate,
-        lambda b: _Estimates(
-            blocks[b], {i: (traces[i], residues[i]) for i in np.unique(blocks[b]).tolist()}
-        ),
-        [len(block) for block in blocks],
-        inputs=[pairs, *traces],
-        local=thread_map,
+        "Superposing structures", _estimate, *blocks, inputs=[pairs, *traces], local=thread_map
     )
     return _select(pairs, np.concatenate([np.empty(0, np.float32), *estimates]), is_new)
 
@@ -123,12 +110,9 @@ def _scan(block: _Scan) -> NDArray[np.int32]:
     return np.concatenate(rows).astype(np.int32)
 
 
-def _estimate(block: _Estimates) -> NDArray[np.float32]:
-    chains = {
-        i: (np.ascontiguousarray((xyz - xyz.mean(axis=0)).T), shape)
-        for i, (xyz, shape) in block.chains.items()
-    }
-    scores = [estimate_tmscore(*chains[i], *chains[j]) for i, j in block.pairs.tolist()]
+def _estimate(block: ChainPairs) -> NDArray[np.float32]:
+    chains = {i: (centred(xyz), shape) for i, (xyz, shape) in block.chains.items()}
+    scores = [align_structures(*chains[i], *chains[j])[0] for i, j in block.pairs.tolist()]
     return np.array(scores, np.float32)
 
 

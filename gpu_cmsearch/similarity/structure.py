@@ -11,9 +11,16 @@ from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.runtime.progress import Progress, silent
-from gpu_cmsearch.runtime.threads import Mapper, split
-from gpu_cmsearch.similarity.blocks import HIT, BlockRunner, as_hits, process_map, unordered
-from gpu_cmsearch.similarity.tmalign import ChainPairs, align_pairs
+from gpu_cmsearch.runtime.threads import Mapper
+from gpu_cmsearch.similarity.blocks import (
+    HIT,
+    BlockRunner,
+    as_hits,
+    pair_blocks,
+    process_map,
+    unordered,
+)
+from gpu_cmsearch.similarity.tmalign import align_pairs
 
 SMALL_SET = 32
 """Up to this many chains, every pair is aligned."""
@@ -83,15 +90,9 @@ def _pairs(
 
 def _align(traces: list[NDArray], pairs: NDArray[np.int32], runner: BlockRunner) -> NDArray:
     lengths = np.array([len(trace) for trace in traces], np.int64)
-    cells = lengths[pairs].prod(axis=1)
-    blocks = [pairs[rows] for rows in split(cells, _BLOCK_CELLS)]
-    results = runner.run(
-        "Aligning structures",
-        align_pairs,
-        lambda b: ChainPairs(blocks[b], {i: traces[i] for i in np.unique(blocks[b]).tolist()}),
-        [len(block) for block in blocks],
-        inputs=[version("tmtools"), pairs, *traces],
-        # tmtools holds the GIL. Starting processes takes about as long as two blocks do.
-        local=process_map if cells.sum() > 2 * _BLOCK_CELLS else map,
-    )
-    return np.concatenate([np.empty(0, HIT), *results])
+    # tmtools holds the GIL. Starting processes takes about as long as two blocks do.
+    local: Mapper = process_map if lengths[pairs].prod(axis=1).sum() > 2 * _BLOCK_CELLS else map
+    blocks = pair_blocks(pairs, lengths, traces, _BLOCK_CELLS)
+    inputs: list[str | NDArray] = [version("tmtools"), pairs, *traces]
+    rows = runner.run("Aligning structures", align_pairs, *blocks, inputs=inputs, local=local)
+    return np.concatenate([np.empty(0, HIT), *rows])

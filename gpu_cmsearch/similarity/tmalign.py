@@ -1,20 +1,11 @@
 """TM-align, through tmtools. Worker processes import this module, so it stays light."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.similarity.blocks import HIT
+from gpu_cmsearch.similarity.blocks import HIT, ChainPairs
 
 _CLOSE = ord(":")  # TM-align's mark for aligned residues within 5 Å.
-
-
-class ChainPairs(NamedTuple):
-    """A block of pairs: (pairs, 2) chain numbers, and the C-alphas of the chains that they name."""
-
-    pairs: NDArray[np.int32]
-    traces: dict[int, NDArray[np.float32]]
 
 
 def align_pairs(block: ChainPairs) -> NDArray:
@@ -23,7 +14,7 @@ def align_pairs(block: ChainPairs) -> NDArray:
 
     rows = []
     for query, target in block.pairs.tolist():
-        x, y = (block.traces[i].astype(np.float64) for i in (query, target))
+        x, y = (block.chains[i].astype(np.float64) for i in (query, target))
         result = tm_align(x, y, "A" * len(x), "A" * len(y))  # The letters are only printed.
         score = (result.tm_norm_chain1 + result.tm_norm_chain2) / 2
         rows.append((query, target, score, _span(result.seqxA, result.seqM, result.seqyA)))

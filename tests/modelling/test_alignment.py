@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpu_cmsearch.align import posterior as module
+from gpu_cmsearch.align.posterior import decode, posterior, same_residues
 from gpu_cmsearch.io.model_files import aligned_rows
-from gpu_cmsearch.modelling import posterior as module
 from gpu_cmsearch.modelling.parameters import fitted
-from gpu_cmsearch.modelling.posterior import decode, posterior, same_residues
 from gpu_cmsearch.modelling.templates import Shape, encode, match, structure_profile
 from tests.support.proteins import Chain, moved, mutate, random_chain, random_sequence
 

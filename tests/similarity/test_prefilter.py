@@ -8,17 +8,13 @@ from scipy.spatial.transform import Rotation
 from tmtools import tm_align
 
 from gpu_cmsearch.align.structure.shapes import UNIT, describe, interleave, scan
-from gpu_cmsearch.align.structure.superposition import estimate_tmscore, superpose
+from gpu_cmsearch.align.structure.superposition import align_structures, centred, superpose
 from gpu_cmsearch.runtime.progress import silent
 from gpu_cmsearch.similarity import prefilter
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from tests.support.proteins import family, make_families, moved, random_chain, relative
 
 SEEDS = st.integers(0, 1 << 30)
-
-
-def columns(xyz):
-    return np.ascontiguousarray((xyz - xyz.mean(axis=0)).T, np.float32)
 
 
 def test_descriptors_ignore_motion_but_not_mirroring():
@@ -69,7 +65,7 @@ def test_the_estimate_is_near_tm_align(noise, extra):
     chain = random_chain(rng, 100 + extra)
     x, y = chain.xyz[extra:], relative(rng, chain, noise=noise).xyz
     result = tm_align(x, y, "A" * len(x), "A" * len(y))
-    estimate = estimate_tmscore(columns(x), describe(x)[0], columns(y), describe(y)[0])
+    estimate = align_structures(centred(x), describe(x)[0], centred(y), describe(y)[0])[0]
     assert estimate == pytest.approx((result.tm_norm_chain1 + result.tm_norm_chain2) / 2, abs=0.02)
 
 

@@ -15,9 +15,14 @@ LANES = 32
 """The number of targets that the scan aligns side by side, in vector registers."""
 
 _DESCRIPTORS = 24
+
+# Settings of the structure filter, chosen on `cath10k` domains that `bench.structures` leaves out.
 _SEGMENT = 4  # Residues to a position of the scan: about one turn of a helix.
 _MISMATCH = np.float32(0.3)  # Taken off each cosine, so that unrelated segments score below zero.
 _GAP = np.float32(0.2)
+_SPREAD_FLOOR = 0.1  # Added to a descriptor's deviation, so that a flat one is not blown up.
+_CONTACT_WIDTH, _CONTACT_REACH = 5, 20  # Å: the Gaussian that weights a contact, and its cut-off.
+_NEAR, _FAR = 5, 60  # Residues apart: the closest contact, and the first that is wholly far off.
 
 
 def describe(xyz: NDArray) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
@@ -37,7 +42,7 @@ def describe(xyz: NDArray) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
     contacts = _contacts(xyz, frames, _unit(to[2] + to[1] - to[-1] - to[-2]))
 
     values = np.concatenate([*course, np.sign(contacts) * np.sqrt(np.abs(contacts))], axis=1)
-    values = (values - values.mean(axis=0)) / (values.std(axis=0) + 0.1)
+    values = (values - values.mean(axis=0)) / (values.std(axis=0) + _SPREAD_FLOOR)
     segments = np.add.reduceat(values, np.arange(0, length, _SEGMENT))
     return _quantise(values), _quantise(segments)
 
@@ -52,22 +57,22 @@ def _quantise(vectors: NDArray) -> NDArray[np.int8]:
 
 @fast_math_kernel
 def _contacts(xyz: NDArray, frames: NDArray, axes: NDArray) -> NDArray:
-    """Return (L, 20) sums over the residues near each one in space, but five or more along.
+    """Return (L, 20) sums over the residues near each one in space, but not along the chain.
 
     They are taken apart for residues before and after it, and close by and far off in the sequence.
-    The five sums, weighted by a Gaussian of 5 Å, are the count, the direction in the residue's
+    The five sums, weighted by distance, are the count, the direction in the residue's
     frame, and whether the two stretches run parallel.
     """
     length = len(xyz)
     sums = np.zeros((length, 4, 5), np.float32)
-    remoteness = np.minimum(np.log(np.arange(1, length + 1) / 5) / np.log(12), 1)
+    remoteness = np.minimum(np.log(np.arange(1, length + 1) / _NEAR) / np.log(_FAR / _NEAR), 1)
     for i in range(length):
         for j in range(length):
             x, y, z = xyz[j, 0] - xyz[i, 0], xyz[j, 1] - xyz[i, 1], xyz[j, 2] - xyz[i, 2]
             square = x * x + y * y + z * z
-            if square > 400 or abs(i - j) < 5:
+            if square > _CONTACT_REACH**2 or abs(i - j) < _NEAR:
                 continue
-            weight, inverse = np.exp(-square / 50), 1 / np.sqrt(square + 1e-3)
+            weight, inverse = np.exp(-square / (2 * _CONTACT_WIDTH**2)), 1 / np.sqrt(square + 1e-3)
             parallel = axes[i, 0] * axes[j, 0] + axes[i, 1] * axes[j, 1] + axes[i, 2] * axes[j, 2]
             far = weight * remoteness[abs(i - j) - 1]
             for group, share in ((2 * (j > i), weight - far), (2 * (j > i) + 1, far)):

@@ -1,24 +1,33 @@
-"""A quick estimate of the TM-score: TM-align's iteration, from one start and with few rounds.
+"""Superposition, the TM-score's term, and a quick structure alignment built on the two.
 
-An estimate is the score of a real alignment and superposition, so it errs on the low side.
+Points are (3, L) float32 arrays, as `centred` makes them. A motion is a (3, 4) rotation and shift.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.free_gaps import best_path
 from gpu_cmsearch.align.structure.shapes import UNIT, add_products
 from gpu_cmsearch.runtime.jit import fast_math_kernel
 
+# Settings of the structure filter, chosen on `cath10k` domains that `bench.structures` leaves out.
 _SEED_BONUS = 0.2  # Added to each pair's similarity, which makes a gap cost half as much.
+_LEAST_DISTANCE = 3.5  # Å. A floor under `tm_distance` while searching, for short chains.
 _STARTS = 6
-_ROUNDS = 4
-_HOPELESS = (0.22, 0.3, 0.35, 0.38)  # Below these, the remaining rounds are not worth running.
+_START_FITS, _ROUND_FITS = 2, 3  # The times that a superposition is refined.
+_HOPELESS = (0.22, 0.3, 0.35, 0.38)  # One a round. Below it, no further round is worth running.
+_LEAST_GAIN = 0.005  # Likewise if a round adds less than this.
 
 
-@fast_math_kernel
-def estimate_tmscore(x: NDArray, x_shape: NDArray, y: NDArray, y_shape: NDArray) -> float:
-    """Return about the mean TM-score of two chains. See `align_structures`."""
-    return align_structures(x, x_shape, y, y_shape)[0]
+def centred(xyz: NDArray) -> NDArray[np.float32]:
+    """Return (L, 3) coordinates as (3, L) points about their mean."""
+    return np.ascontiguousarray((xyz - xyz.mean(axis=0)).T, np.float32)
+
+
+def rmsd(a: NDArray, b: NDArray) -> float:
+    """Return the least root mean square distance of paired points, with no mirror image."""
+    motion = superpose(a, b, np.ones(a.shape[1], np.float32)).astype(np.float64)
+    return float(np.linalg.norm(motion[:, :3] @ a + motion[:, 3:] - b) / np.sqrt(a.shape[1]))
 
 
 @fast_math_kernel
@@ -27,9 +36,8 @@ def align_structures(
 ) -> tuple[float, NDArray, NDArray]:
     """Return about the mean TM-score, the (2, pairs) aligned residues, and each pair's closeness.
 
-    Args:
-        x, y: (3, L) C-alphas, centred.
-        x_shape, y_shape: The residues' descriptors, which give the first alignment.
+    This is TM-align's iteration, with few rounds, from the one alignment that the residues'
+    descriptors (`x_shape`, `y_shape`) give. The score is of a real superposition, so it errs low.
     """
     n, m = x.shape[1], y.shape[1]
     table = np.empty((n + 1, m + 1), np.float32)
@@ -39,33 +47,29 @@ def align_structures(
         add_products(table[i + 1, 1:], x_shape[:, i], others)
     a, b, path = _align(table, x, y)
 
-    scale = np.float32(1 / max(tm_distance((n + m) / 2), 3.5) ** 2)
+    scale = np.float32(1 / max(tm_distance((n + m) / 2), _LEAST_DISTANCE) ** 2)
     motion, best = np.zeros((3, 4), np.float32), -1.0
     for start in range(_STARTS):  # Part of the alignment may be right: superpose on each in turn.
         weights = np.zeros(a.shape[1], np.float32)
         first, last = len(weights) * start, len(weights) * (start + 3)
         weights[first // (_STARTS + 2) : last // (_STARTS + 2) + 1] = 1
-        candidate = _settle(a, b, superpose(a, b, weights), scale, 2)
+        candidate = _settle(a, b, superpose(a, b, weights), scale, _START_FITS)
         score = closeness(a, b, candidate, scale).sum()
         if score > best:
             motion, best = candidate, score
 
     best = 0.0
-    for turn in range(_ROUNDS):
+    for hopeless in _HOPELESS:
         for i in range(n):
-            px, py, pz = move(motion, x, i)
-            row = table[i + 1, 1:]
+            point, row = move(motion, x, i), table[i + 1, 1:]
             for j in range(m):
-                square = (px - y[0, j]) ** 2 + (py - y[1, j]) ** 2 + (pz - y[2, j]) ** 2
-                row[j] = np.float32(1) / (np.float32(1) + scale * square)
+                row[j] = tm_term(squared_distance(point, y, j), scale)
         a, b, path = _align(table, x, y)
-        motion = _settle(a, b, motion, scale, 3)
+        motion = _settle(a, b, motion, scale, _ROUND_FITS)
         score = 0.0
         for length in (n, m):
-            score += (
-                closeness(a, b, motion, np.float32(1 / tm_distance(length) ** 2)).sum() / length / 2
-            )
-        stalled = score < _HOPELESS[turn] or score < best + 0.005
+            score += closeness(a, b, motion, tm_scale(length)).sum() / length / 2
+        stalled = score < hopeless or score < best + _LEAST_GAIN
         best = max(best, score)
         if stalled:
             break
@@ -74,8 +78,20 @@ def align_structures(
 
 @fast_math_kernel
 def tm_distance(length: float) -> float:
-    """The distance in Å at which a pair of residues adds a half to the TM-score."""
+    """Zhang and Skolnick's d0: the distance in Å at which a pair adds a half to the TM-score."""
     return max(1.24 * max(length - 15, 0) ** (1 / 3) - 1.8, 0.5)
+
+
+@fast_math_kernel
+def tm_scale(length: float) -> np.float32:
+    """Return 1 / d0², as `tm_term` takes it."""
+    return np.float32(1 / tm_distance(length) ** 2)
+
+
+@fast_math_kernel
+def tm_term(square: float, scale: float) -> np.float32:
+    """Return what a pair at this squared distance adds to the TM-score, from 0 to 1."""
+    return np.float32(1) / (np.float32(1) + scale * square)
 
 
 @fast_math_kernel
@@ -91,39 +107,8 @@ def _align(table: NDArray, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray, ND
 
 
 @fast_math_kernel
-def best_path(table: NDArray) -> NDArray:
-    """Return the (2, pairs) alignment with the largest sum of table[i + 1, j + 1], last pair first.
-
-    Gaps are free. The table, of float32, is overwritten.
-    """
-    i, j = table.shape[0] - 1, table.shape[1] - 1
-    table[0] = 0
-    for k in range(i):
-        diagonal, above, row = table[k, :-1], table[k, 1:], table[k + 1, 1:]
-        for c in range(j):
-            row[c] = max(row[c] + diagonal[c], above[c])
-        # Floats that are not negative sort as their bits do, and an integer maximum is quicker.
-        table[k + 1, 0] = 0
-        bits, largest = row.view(np.int32), np.int32(0)
-        for c in range(j):
-            largest = max(largest, bits[c])
-            bits[c] = largest
-    path, count = np.empty((2, min(i, j)), np.int64), 0
-    while i and j:
-        if table[i, j] == table[i - 1, j]:
-            i -= 1
-        elif table[i, j] == table[i, j - 1]:
-            j -= 1
-        else:
-            i, j = i - 1, j - 1
-            path[0, count], path[1, count] = i, j
-            count += 1
-    return path[:, :count]
-
-
-@fast_math_kernel
 def move(motion: NDArray, points: NDArray, k: int) -> tuple[float, float, float]:
-    """Apply a (3, 4) rotation and shift to one point."""
+    """Apply a motion to one point."""
     x, y, z = points[0, k], points[1, k], points[2, k]
     return (
         motion[0, 0] * x + motion[0, 1] * y + motion[0, 2] * z + motion[0, 3],
@@ -133,13 +118,17 @@ def move(motion: NDArray, points: NDArray, k: int) -> tuple[float, float, float]
 
 
 @fast_math_kernel
+def squared_distance(point: tuple[float, float, float], points: NDArray, k: int) -> float:
+    x, y, z = point
+    return (x - points[0, k]) ** 2 + (y - points[1, k]) ** 2 + (z - points[2, k]) ** 2
+
+
+@fast_math_kernel
 def closeness(a: NDArray, b: NDArray, motion: NDArray, scale: float) -> NDArray:
-    """Return 1 / (1 + scale d²) for each pair of points, once `a` is moved."""
+    """Return the `tm_term` of each pair of points, once `a` is moved."""
     terms = np.empty(a.shape[1], np.float32)
     for k in range(len(terms)):
-        x, y, z = move(motion, a, k)
-        square = (x - b[0, k]) ** 2 + (y - b[1, k]) ** 2 + (z - b[2, k]) ** 2
-        terms[k] = np.float32(1) / (np.float32(1) + scale * square)
+        terms[k] = tm_term(squared_distance(move(motion, a, k), b, k), scale)
     return terms
 
 

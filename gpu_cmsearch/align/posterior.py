@@ -6,31 +6,44 @@ An alignment is an int32 array with one entry a query residue: its template resi
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.align.structure.superposition import best_path
+from gpu_cmsearch.align.free_gaps import best_path
 from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 Alignment = NDArray[np.int32]
 
+# For a query against a template's profile. See `modelling` on how they were set.
 _EXTENSION = 0.77  # The weight of each unpaired residue of a gap after the first.
 _INNER_END = 0.05  # The weight of an end that is inside both chains, not at a terminus.
 _LEAST_PROBABILITY = 0.01
-_LARGE = 1e100
+
+# For two versions of one sequence: a gap is dear to open, but almost free to lengthen.
+_SAME_SCORE, _SAME_GAP, _SAME_EXTENSION = 3, 0.02, 0.99
+_SAME_PROBABILITY = 0.3
+_SAME_IDENTITY = 0.5  # Of the shorter sequence.
+
+_LARGE = 1e100  # Sums are scaled down from here, well short of overflow.
 
 
-def posterior(scores: NDArray, gaps: NDArray) -> NDArray[np.float32]:
+def posterior(
+    scores: NDArray, gaps: NDArray, extension: float = _EXTENSION, inner_end: float = _INNER_END
+) -> NDArray[np.float32]:
     """Return the (n, m) probability of each pair, over all alignments (forward-backward).
 
     Args:
         scores: (n, m) log-odds in nats.
         gaps: (m,) the weight of leaving, or of coming back to, each template residue by a gap.
     """
-    odds = np.exp(scores, dtype=np.float32)
-    return _posterior(odds, gaps.astype(np.float64), _EXTENSION, _INNER_END)
+    return _posterior(np.exp(scores, dtype=np.float32), gaps.astype(float), extension, inner_end)
 
 
-def decode(probabilities: NDArray[np.float32]) -> Alignment:
-    """Return the alignment with the largest sum of probabilities."""
-    return _decode(probabilities, np.float32(_LEAST_PROBABILITY))
+def decode(probabilities: NDArray[np.float32], least: float = _LEAST_PROBABILITY) -> Alignment:
+    """Return the alignment with the largest sum of probabilities, each less `least`."""
+    n, m = probabilities.shape
+    table, alignment = np.empty((n + 1, m + 1), np.float32), np.full(n, -1, np.int32)
+    np.subtract(probabilities, least, out=table[1:, 1:])
+    rows, columns = best_path(table)
+    alignment[rows] = columns
+    return alignment
 
 
 def same_residues(first: str, second: str) -> Alignment:
@@ -41,11 +54,11 @@ def same_residues(first: str, second: str) -> Alignment:
     if (start := second.find(first)) >= 0:
         return np.arange(start, start + len(first), dtype=np.int32)
     a, b = (np.frombuffer(text.encode(), np.uint8) for text in (first, second))
-    scores = np.where(a[:, None] == b, np.float32(3), np.float32(-3))
-    odds, gaps = np.exp(scores), np.full(len(b), 0.02)
-    pairs = _decode(_posterior(odds, gaps, 0.99, 1.0), np.float32(0.3))
+    scores = np.where(a[:, None] == b, np.float32(_SAME_SCORE), np.float32(-_SAME_SCORE))
+    probabilities = posterior(scores, np.full(len(b), _SAME_GAP), _SAME_EXTENSION, inner_end=1.0)
+    pairs = decode(probabilities, _SAME_PROBABILITY)
     identical = np.count_nonzero((pairs >= 0) & (a == b[pairs]))
-    return pairs if identical >= 0.5 * min(len(a), len(b)) else np.full_like(pairs, -1)
+    return pairs if identical >= _SAME_IDENTITY * min(len(a), len(b)) else np.full_like(pairs, -1)
 
 
 @fast_math_kernel
@@ -96,17 +109,3 @@ def _prefixes(
             above /= total
             unit, scale, total = unit / total, scale + np.log(total), 1.0
     return sums, scales, scale + np.log(total)
-
-
-@fast_math_kernel
-def _decode(probabilities: NDArray, least: float) -> NDArray:
-    i, j = probabilities.shape
-    table = np.empty((i + 1, j + 1), np.float32)
-    for k in range(i):
-        for c in range(j):
-            table[k + 1, c + 1] = probabilities[k, c] - least
-    pairs = np.full(i, -1, np.int32)
-    path = best_path(table)
-    for k in range(path.shape[1]):
-        pairs[path[0, k]] = path[1, k]
-    return pairs
