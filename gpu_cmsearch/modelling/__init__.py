@@ -1,4 +1,9 @@
-"""From hits to alignments, C-alpha models and their scores. `predict.predict` is the way in."""
+"""From hits to alignments, C-alpha models and their scores. `builder.Builder` is the way in.
+
+`bench.fit_models` fits the tables in `parameters`, and nothing else. Unless a comment says more, no
+sweep is on record for the other constants here, only that the proteins on which docs/modelling.md
+reports took no part in choosing them.
+"""
 
 from enum import StrEnum
 

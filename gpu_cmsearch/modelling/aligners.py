@@ -22,9 +22,20 @@ Embedder = Callable[[str], NDArray]
 """Gives a sequence's (length, features) embeddings, each of norm 1."""
 
 _INTERMEDIATES = 3
-_INTERMEDIATE_WEIGHT = 2.5  # Against the profile's 1, for a sure hit with a TM-score of 1.
-_HHR_WEIGHT = 5.0  # A sure alignment of the user's counts about as much as all the others.
 _KEPT_EMBEDDINGS = 256
+
+# Each aligner's weight in the support, against 1 for the profile and 1 for the embeddings.
+_INTERMEDIATE_WEIGHT = 2.5  # For a sure hit with a TM-score of 1.
+_BY_SEQUENCE_SHARE = 0.5  # What is left of that for an intermediate with no coordinates.
+_HHR_WEIGHT = 5.0  # By judgement: a sure one counts about as much as all the others together.
+# Relatives only blur the alignment of close sequences, so `direct` weighs 1 at the first identity,
+# and then grows e-fold every `_IDENTITY_STEP` up to the second. From 50% it rules.
+_EVEN_IDENTITY, _HIGHEST_IDENTITY, _IDENTITY_STEP = 0.38, 0.7, 0.05
+EXTRA_PAIRS = 10
+"""Counted as different in an identity, so that a short alignment cannot seem close by chance."""
+
+# In nats: what a pair gains for each unit of its embeddings' Z-score, and what every pair loses.
+_EMBEDDING_GAIN, _EMBEDDING_COST = 0.2, 0.15
 
 
 class Given(NamedTuple):
@@ -75,9 +86,11 @@ class Aligners:
     """Aligns one query to any number of templates."""
 
     def __init__(self, query: Query, library: Library, embedder: Embedder | None = None) -> None:
-        self.query, self.codes = query, encode(query.sequence)
+        codes = encode(query.sequence)
+        self.query, self.codes = query, codes
         self._library, self._embedder = library, embedder
-        self._recent: dict[int, Table] = {}
+        # The same few intermediates come up for one template after another.
+        self._by_profile = lru_cache(2 * _INTERMEDIATES)(lambda p: library.profile(p).align(codes))
 
     def align(self, template: int) -> Evidence:
         """Run every aligner that applies. The template must have coordinates."""
@@ -100,13 +113,12 @@ class Aligners:
             table[rows, alignment[rows]] = confidence[rows]
             yield Candidate(alignment, Aligner.HHR), table, _HHR_WEIGHT * probability
 
-        alone = structure_profile(shape, (), library.tables)
-        table = posterior(alone.scores[self.codes], alone.gaps)
+        table = structure_profile(shape, (), library.tables).align(self.codes)
         alignment = decode(table)
-        # Relatives only blur the alignment of close sequences: from 50% identity this one rules.
         paired = alignment >= 0
-        identity = (paired & (self.codes == shape.codes[alignment])).sum() / (paired.sum() + 10)
-        weight = np.exp(20 * (min(identity, 0.7) - 0.38))
+        same = paired & (self.codes == shape.codes[alignment])
+        identity = min(same.sum() / (paired.sum() + EXTRA_PAIRS), _HIGHEST_IDENTITY)
+        weight = np.exp((identity - _EVEN_IDENTITY) / _IDENTITY_STEP)
         yield Candidate(alignment, Aligner.DIRECT), table, weight
 
         table = self._by_profile(template)
@@ -117,19 +129,9 @@ class Aligners:
             yield Candidate(decode(table), Aligner.INTERMEDIATE, via), table, weight
         if self._embedder:
             ours, theirs = map(self._embedder, (self.query.sequence, library.sequence(template)))
-            likenesses = 0.2 * _standardised(ours @ theirs.T) - 0.15
+            likenesses = _EMBEDDING_GAIN * _standardised(ours @ theirs.T) - _EMBEDDING_COST
             table = posterior(scores + likenesses, library.profile(template).gaps)
             yield Candidate(decode(table), Aligner.EMBEDDING), table, 1.0
-
-    def _by_profile(self, protein: int) -> Table:
-        """Align the query to a protein's profile. The same few intermediates come up repeatedly."""
-        if (table := self._recent.pop(protein, None)) is None:
-            profile = self._library.profile(protein)
-            table = posterior(profile.scores[self.codes], profile.gaps)
-        self._recent[protein] = table
-        if len(self._recent) > 2 * _INTERMEDIATES:
-            del self._recent[next(iter(self._recent))]
-        return table
 
     def _intermediates(self, template: int) -> list[int]:
         """Take the strongest direct hits, and first those that are neighbours of the template."""
@@ -148,8 +150,8 @@ class Aligners:
         library, first = self._library, self._by_profile(via)
         profile = library.profile(template)
         if not library.sources.chains[via]:
-            second = posterior(profile.scores[encode(library.sequence(via))], profile.gaps)
-            return first @ second, float(second.max(axis=0).mean()) / 2
+            second = profile.align(encode(library.sequence(via)))
+            return first @ second, float(second.max(axis=0).mean()) * _BY_SEQUENCE_SHARE
         tmscore, theirs, ours, closeness = match(library.shape(via), library.shape(template))
         table = np.zeros((len(first), len(profile.gaps)), np.float32)
         table[:, ours] = first[:, theirs] * closeness

@@ -7,12 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.posterior import Alignment
-from gpu_cmsearch.modelling.aligners import Aligners, Evidence
-from gpu_cmsearch.modelling.templates import Library
+from gpu_cmsearch.modelling.aligners import EXTRA_PAIRS, Aligners, Evidence
+from gpu_cmsearch.modelling.templates import USUAL_BURIAL, Library
 from gpu_cmsearch.runtime.jit import fast_math_kernel
 
 FEATURES = 20
-_WINDOW = 4
+
+# These shape the features, so the weights in `parameters` must be fitted again if they change.
+_WINDOW = 4  # Residues on either side that are averaged.
+_FAR_FROM_GAP, _FAR_FROM_END = 6, 8  # Residues. Further ones all count alike.
+_SHORTEST, _USUAL_LENGTH, _LONGEST = 30, 150, 1000
+_SCORE_UNIT = 20  # Nats. Past this a whole alignment's score counts by its logarithm.
+_FADING = 4  # Residues from the nearest pair at which the whole alignment's features are halved.
 
 
 def features(
@@ -49,7 +55,7 @@ def _features(
         if j >= 0:
             backing[i], odds[i] = np.sqrt(support[i, j]), scores[i, j]
     # Steps to the nearest gap for a paired residue, and to the nearest pair for any other.
-    inside, outside = np.where(paired, 6, 0), np.where(paired, 0, length)
+    inside, outside = np.where(paired, _FAR_FROM_GAP, 0), np.where(paired, 0, length)
     for i in range(1, length):
         for here, there in ((i, i - 1), (length - 1 - i, length - i)):
             joined = alignment[here] - alignment[there] == here - there
@@ -61,8 +67,8 @@ def _features(
         count / len(core),
         backing.sum() / count,
         odds.sum() / count,
-        np.arcsinh(odds.sum() / 20),
-        identical.sum() / (count + 10),
+        np.arcsinh(odds.sum() / _SCORE_UNIT),
+        identical.sum() / (count + EXTRA_PAIRS),
         (inside == 1).sum() / count,
         sureness[0],
         sureness[1],
@@ -72,19 +78,21 @@ def _features(
         near, j = slice(max(i - _WINDOW, 0), i + _WINDOW + 1), alignment[i]
         own = (
             1.0,
-            np.log(min(max(length, 30), 1000) / 150),  # d0 grows with the length.
+            np.log(
+                min(max(length, _SHORTEST), _LONGEST) / _USUAL_LENGTH
+            ),  # d0 grows with the length.
             1.0 * paired[i],
             backing[i],
             backing[near].mean(),
             odds[near].mean(),
-            burial[j] / 14 * paired[i],
+            burial[j] / USUAL_BURIAL * paired[i],
             1.0 * core[j] * paired[i],
             np.log1p(inside[i]),
             np.log1p(outside[i]),
-            np.log1p(min(i, length - 1 - i, 8)),
+            np.log1p(min(i, length - 1 - i, _FAR_FROM_END)),
         )
         for k, value in enumerate(own):
             out[i, k] = value
         for k, value in enumerate(whole):  # They say little of a residue far from any pair.
-            out[i, len(own) + k] = value / (1 + outside[i] / 4)
+            out[i, len(own) + k] = value / (1 + outside[i] / _FADING)
     return out

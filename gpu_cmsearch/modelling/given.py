@@ -16,7 +16,7 @@ from gpu_cmsearch.modelling.aligners import Given
 
 logger = logging.getLogger(__name__)
 
-_UNKNOWN_CONFIDENCE = 0.8
+_UNKNOWN_CONFIDENCE = 0.8  # For a column to which the report gives none.
 
 
 class Reported(NamedTuple):

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.posterior import posterior
 from gpu_cmsearch.align.structure.shapes import describe
-from gpu_cmsearch.align.structure.superposition import align_structures
+from gpu_cmsearch.align.structure.superposition import align_structures, centred
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.core.sequences import AMINO_ACIDS
+from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.modelling.parameters import Parameters
 from gpu_cmsearch.networks.build import Networks
@@ -23,16 +24,30 @@ ENVIRONMENTS = 64
 MAX_CELLS = 16_000_000
 """The largest product of two lengths that is aligned. It takes about 70 bytes a cell."""
 
-# Any other letter has the code 20, and scores nothing.
-_CODES = np.array([(AMINO_ACIDS + chr(c)).index(chr(c)) for c in range(256)])
-_RELATIVES = 12
 _KEPT_PROTEINS = 10_000
-_HELIX, _STRAND = 0, 2
-_GAP_COST = 2.05  # In nats, at either edge of a gap.
+
+# The classes of environment. The table in `parameters` must be fitted again if these change.
+_BURIAL_RADIUS = 13  # Å.
+_BURIAL_EDGES = (8, 15, 22)
+_TORSION_START, _TORSION_EDGES = 25, (55, 120, 220)  # Degrees: where helix begins, and from there.
+_HELIX, _STRAND, _OTHER = 0, 2, 3
+USUAL_BURIAL = 14
+
+# A profile's scores. A relative counts from the first TM-score up, and in full from the second.
+_RELATIVES = 12
+_LEAST_TMSCORE, _FULL_TMSCORE = 0.375, 0.625
+_LETTER_WEIGHT, _ENVIRONMENT_WEIGHT = 0.9, 0.5
+_SHARPENING = 0.18  # The power of the depth that mends the flatness of an average of many.
+
+# The cost in nats of either edge of a gap, and what is added to it.
+_GAP_COST = 2.05
+_GAP_IF_REGULAR, _GAP_PER_BURIAL, _GAP_PER_CORE = 0.75, 0.035, 0.4
+_GAP_WITHOUT_COORDINATES = 0.3
 
 
-def encode(sequence: str) -> NDArray[np.intp]:
-    return _CODES[np.frombuffer(sequence.encode(), np.uint8)]
+def encode(sequence: str) -> NDArray[np.uint8]:
+    """Number the residues. Only the 20 amino acids score, so U and O are unknown here."""
+    return Sequences.of([sequence.replace("U", "X").replace("O", "X")]).codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +57,13 @@ class Shape:
     Attributes:
         codes: (L,) amino acids.
         points: (3, L) centred C-alphas.
-        descriptors: Those of `similarity.shapes.describe`.
-        burial: (L,) the C-alphas within 13 Å on the side where the side chain is.
+        descriptors: Those of `shapes.describe`.
+        burial: (L,) the C-alphas nearby on the side where the side chain is.
         environment: (L,) one of four burials times four torsions on either side of the residue.
         regular: (L,) the residue is inside a helix or a strand.
     """
 
-    codes: NDArray[np.intp]
+    codes: NDArray[np.uint8]
     points: NDArray[np.float32]
     descriptors: NDArray[np.int8]
     burial: NDArray[np.int64]
@@ -60,9 +75,9 @@ class Shape:
         xyz = chain.xyz - chain.xyz.mean(axis=0)
         burial, torsions = _burial(xyz), _torsions(xyz)
         before, after = torsions[:-1], torsions[1:]
-        environment = np.searchsorted([8, 15, 22], burial, "right") * 16 + before * 4 + after
+        environment = np.searchsorted(_BURIAL_EDGES, burial, "right") * 16 + before * 4 + after
         regular = (before == after) & ((after == _HELIX) | (after == _STRAND))
-        points = np.ascontiguousarray(xyz.T)
+        points = centred(chain.xyz)
         return cls(encode(chain.sequence), points, describe(xyz)[0], burial, environment, regular)
 
 
@@ -96,6 +111,10 @@ class Profile(NamedTuple):
     gaps: NDArray[np.float64]
     core: NDArray[np.float32]
 
+    def align(self, codes: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Return the probability of each of a sequence's residues at each position."""
+        return posterior(self.scores[codes], self.gaps)
+
 
 def structure_profile(shape: Shape, relatives: Sequence[Shape], tables: Parameters) -> Profile:
     """Average the odds over the residues at each position, in the chain and in structures like it.
@@ -106,21 +125,24 @@ def structure_profile(shape: Shape, relatives: Sequence[Shape], tables: Paramete
     depth = np.ones(len(letters), np.float32)
     for relative in relatives:
         tmscore, ours, theirs, closeness = match(shape, relative)
-        weights = closeness * min(max(4 * tmscore - 1.5, 0), 1)
+        trust = (tmscore - _LEAST_TMSCORE) / (_FULL_TMSCORE - _LEAST_TMSCORE)
+        weights = closeness * min(max(trust, 0), 1)
         letters[ours] += weights[:, None] * tables.substitution[relative.codes[theirs]]
         places[ours] += weights[:, None] * tables.environment[relative.environment[theirs]]
         depth[ours] += weights
     core = np.log(depth / depth.mean())
-    # An average of many is flatter than the truth, so it is sharpened as the depth grows.
-    scores = 0.9 * depth**0.18 * np.log(letters.T / depth) + 0.5 * (np.log(places.T / depth) + core)
-    costs = _GAP_COST + 0.75 * shape.regular + 0.035 * (shape.burial - 14) + 0.4 * core
+    scores = _LETTER_WEIGHT * depth**_SHARPENING * np.log(letters.T / depth)
+    scores += _ENVIRONMENT_WEIGHT * (np.log(places.T / depth) + core)
+    buried = _GAP_PER_BURIAL * (shape.burial - USUAL_BURIAL)
+    costs = _GAP_COST + _GAP_IF_REGULAR * shape.regular + buried + _GAP_PER_CORE * core
     return Profile(np.ascontiguousarray(scores), np.exp(-costs), core)
 
 
 def sequence_profile(sequence: str, tables: Parameters) -> Profile:
     """Make the profile of a protein that has no coordinates."""
     scores, length = np.log(tables.substitution[:, encode(sequence)]), len(sequence)
-    return Profile(scores, np.full(length, np.exp(-_GAP_COST - 0.3)), np.zeros(length, np.float32))
+    gaps = np.full(length, np.exp(-_GAP_COST - _GAP_WITHOUT_COORDINATES))
+    return Profile(scores, gaps, np.zeros(length, np.float32))
 
 
 class Library:
@@ -175,7 +197,8 @@ def _burial(xyz: NDArray) -> NDArray:
         u, v, w = 2 * xyz[i] - before - after
         for j in range(length):
             x, y, z = xyz[j, 0] - xyz[i, 0], xyz[j, 1] - xyz[i, 1], xyz[j, 2] - xyz[i, 2]
-            counts[i] += (x * x + y * y + z * z < 169) & (x * u + y * v + z * w > 0)
+            near = x * x + y * y + z * z < _BURIAL_RADIUS**2
+            counts[i] += near & (x * u + y * v + z * w > 0)
     return counts
 
 
@@ -185,6 +208,6 @@ def _torsions(xyz: NDArray) -> NDArray[np.int64]:
     normals = np.cross(steps[:-1], steps[1:])
     sines = np.linalg.norm(steps[1:-1], axis=1) * (steps[:-2] * normals[1:]).sum(axis=1)
     degrees = np.degrees(np.arctan2(sines, (normals[:-1] * normals[1:]).sum(axis=1)))
-    classes = np.full(len(xyz) + 1, 3)
-    classes[2:-2] = np.searchsorted([55, 120, 220], (degrees - 25) % 360)
+    classes = np.full(len(xyz) + 1, _OTHER)
+    classes[2:-2] = np.searchsorted(_TORSION_EDGES, (degrees - _TORSION_START) % 360)
     return classes

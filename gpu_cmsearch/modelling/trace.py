@@ -15,6 +15,17 @@ _SPAN = 3.2  # What a residue of an extended strand covers.
 _NARROWEST, _WIDEST = 5.2, 7.3  # From residue i to i + 2: angles of 86° to 148°.
 _CONTACT = 4.4  # No two other C-alphas should come closer.
 _LEASH = 150.0  # Beyond this a long tail, which may have set off as one helix, has to turn back.
+_TOLERANCE = 0.6  # Å. How far the chain may strain while it grows, since relaxing mends that.
+_SHORTEST_STEP = 2.6  # Just under the 2.9 Å of a cis peptide.
+
+# The bend and torsion of the two usual shapes, in degrees, and the costs of a step in growing.
+_HELIX, _STRAND = (91, 50), (123, -170)
+_STRAND_COST, _CENTRE_PULL, _LEASH_COST, _STRAIN_COST = 0.2, 0.15, 0.01, 3
+
+# In relaxing, how readily the template's residues move, against 1 for one that was grown.
+_COPIED_GIVE, _EDGE_GIVE = 0.03, 0.3
+_GROWN_SLACK = 0.03  # In place of `SLACK`, beside a grown residue.
+_WATCHED = _CONTACT + 2.5  # Residues this near are kept from clashing.
 _RELAXATIONS = 60
 
 
@@ -24,11 +35,11 @@ def _moves() -> NDArray:
     bend, torsion = np.radians(grid).reshape(2, -1)
     helix, strand = (
         np.abs(bend - np.radians(angle)) + 0.5 * (1 - np.cos(torsion - np.radians(turn)))
-        for angle, turn in ((91, 50), (123, -170))
+        for angle, turn in (_HELIX, _STRAND)
     )
     across = np.sin(bend) * np.array([np.cos(torsion), np.sin(torsion)])
     steps = STEP * np.vstack([-np.cos(bend), across])
-    return np.vstack([steps, np.minimum(helix, strand + 0.2)]).T.copy()
+    return np.vstack([steps, np.minimum(helix, strand + _STRAND_COST)]).T.copy()
 
 
 _MOVES = _moves()
@@ -84,7 +95,7 @@ def _guides(alignment: NDArray, template: NDArray) -> tuple[NDArray, NDArray]:
         j = round(alignment[before] + slope * (i - before))
         inside = 0 <= j < len(template)
         _copy(template[j] if inside else centre, xyz[i])
-        pull[i] = min(slope, 1.0) if inside else 0.15
+        pull[i] = min(slope, 1.0) if inside else _CENTRE_PULL
     return xyz, pull
 
 
@@ -112,9 +123,9 @@ def _release(xyz: NDArray, kept: NDArray) -> None:
 def _shortfall(xyz: NDArray, a: int, b: int) -> float:
     """Return the Å by which residues a and b are too far apart, or too close, to be joined."""
     distance = _distance(xyz[a], xyz[b])
-    if b == a + 1:  # Relaxing mends a small fault, such as the 2.9 Å of a cis peptide.
-        return max(distance - STEP - 0.6, 2.6 - distance)
-    return max(distance - _SPAN * (b - a) - 0.6, _CONTACT - distance)
+    if b == a + 1:
+        return max(distance - STEP - _TOLERANCE, _SHORTEST_STEP - distance)
+    return max(distance - _SPAN * (b - a) - _TOLERANCE, _CONTACT - distance)
 
 
 @fast_math_kernel
@@ -123,10 +134,11 @@ def _grow(
 ) -> None:
     """Place residue i after i - way: near its guide, clear of others, and in reach of `goal`."""
     last, frame = xyz[i - way], _frame(xyz, placed, i - way, way)
+    clear = _CONTACT + _TOLERANCE
     near = [
         k
         for k in range(len(xyz))
-        if placed[k] and abs(k - i) > 1 and _distance(xyz[k], last) < STEP + _CONTACT + 0.6
+        if placed[k] and abs(k - i) > 1 and _distance(xyz[k], last) < STEP + clear
     ]
     guide, point, least = xyz[i].copy(), np.empty(3), 1e30
     for move in moves:
@@ -135,12 +147,13 @@ def _grow(
             for part in range(3):
                 point[axis] += move[part] * frame[part, axis]
         away = _distance(point, guide)
-        cost = move[3] + pull * away + 0.01 * max(away - _LEASH, 0) ** 2
+        cost = move[3] + pull * away + _LEASH_COST * max(away - _LEASH, 0) ** 2
         for k in near:
-            cost += 3 * max(_CONTACT + 0.6 - _distance(point, xyz[k]), 0) ** 2
+            cost += _STRAIN_COST * max(clear - _distance(point, xyz[k]), 0) ** 2
         if goal >= 0:
             distance = _distance(point, xyz[goal])
-            cost += 3 * (max(distance - _SPAN * (goal - i) - 0.6, 0) + max(STEP - distance, 0)) ** 2
+            beyond = max(distance - _SPAN * (goal - i) - _TOLERANCE, 0)
+            cost += _STRAIN_COST * (beyond + max(STEP - distance, 0)) ** 2
         if cost < least:
             least = cost
             _copy(point, xyz[i])
@@ -194,12 +207,12 @@ def _relax(xyz: NDArray, kept: NDArray, alignment: NDArray) -> None:
         in_step = alignment[after] - alignment[before] == after - before
         copied[i] = kept[before] and kept[i] and kept[after] and in_step
         if kept[i]:
-            give[i] = 0.03 if copied[i] else 0.3
+            give[i] = _COPIED_GIVE if copied[i] else _EDGE_GIVE
     contacts = [
         (i, k)
         for i in range(length)
         for k in range(0 if kept[i] else length)
-        if abs(k - i) > 2 and (kept[k] or k > i) and _distance(xyz[i], xyz[k]) < _CONTACT + 2.5
+        if abs(k - i) > 2 and (kept[k] or k > i) and _distance(xyz[i], xyz[k]) < _WATCHED
     ]
     for _ in range(_RELAXATIONS):
         for i, k in contacts:
@@ -208,7 +221,7 @@ def _relax(xyz: NDArray, kept: NDArray, alignment: NDArray) -> None:
             if not copied[i + 1]:
                 _restrain(xyz, i, i + 2, _NARROWEST, _WIDEST, give[i], give[i + 2])
         for i in range(length - 1):
-            slack = SLACK if kept[i] and kept[i + 1] else 0.03
+            slack = SLACK if kept[i] and kept[i + 1] else _GROWN_SLACK
             _restrain(xyz, i, i + 1, STEP - slack, STEP + slack, give[i], give[i + 1])
 
 
