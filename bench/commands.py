@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
+from functools import partial
+
+from gpu_cmsearch.runtime.timing import timed
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,11 @@ def run(*arguments: object, **environment: str) -> Cost:
 def run_program(*command: object, **environment: str) -> Cost:
     """Run a program, and return its wall time and its peak resident memory."""
     with tempfile.NamedTemporaryFile("r") as report:
-        started = time.perf_counter()
-        result = subprocess.run(
-            # Through GNU time, because a child that is forked from here inherits our own peak.
-            ["time", "-f", "%M", "-o", report.name, *map(str, command)],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | environment,
-        )
-        seconds = time.perf_counter() - started
+        # Through GNU time, because a child that is forked from here inherits our own peak.
+        line = ["time", "-f", "%M", "-o", report.name, *map(str, command)]
+        streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+        start = partial(subprocess.run, line, env=os.environ | environment, **streams)
+        seconds, result = timed(start)
         if result.returncode:
             sys.exit(result.stderr)
         return Cost(seconds, int(report.read()) * 1024 / 1e6)

@@ -4,7 +4,6 @@ On the last 2,000 nodes of the timed workload's graphs, or with --full on all 10
 starts from the same unnormalised graphs, and returns all rows.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from bench.workloads import workload
 from gpu_cmsearch import propagate
 from gpu_cmsearch.benchmark.workloads import Workload
 from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.timing import best_run
 from gpu_cmsearch.solvers.problem import normalise
 
 _CUT = 2_000
@@ -53,15 +53,6 @@ def cut(job: Workload, nodes: int) -> Workload:
     return replace(job, gamma=job.gamma[last], delta=job.delta[last], links=job.links[last])
 
 
-def best_time(run: Callable[[], NDArray]) -> tuple[float, NDArray]:
-    times: list[float] = []
-    while sum(times) < _SECONDS_OF_REPEATS:
-        start = time.perf_counter()
-        result = run()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
 def main(
     data: Annotated[Path | None, typer.Argument(help="Default: generated graphs.")] = None,
     full: Annotated[bool, typer.Option("--full", help="All nodes, and no peers.")] = False,
@@ -80,7 +71,7 @@ def main(
     reference = None
     for name, method in methods.items():
         method(cut(job, 100))  # Imports and compiles.
-        seconds, result = best_time(partial(method, job))
+        seconds, result = best_run(partial(method, job), _SECONDS_OF_REPEATS)
         reference = result if reference is None else reference
         difference = max(np.abs(a - b).max() for a, b in zip(result, reference, strict=True))
         print(f"{name:32} {seconds:8.3f}  {difference:.1e}", flush=True)

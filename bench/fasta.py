@@ -18,7 +18,6 @@ from bench.commands import run, run_program
 from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.align.sequence import scan, score_pairs
 from gpu_cmsearch.align.tables import Tables
-from gpu_cmsearch.benchmark.timing import best_time
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.hits import read_hits
@@ -26,6 +25,7 @@ from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.lanes import register_bytes
 from gpu_cmsearch.runtime.threads import thread_count, thread_map
+from gpu_cmsearch.runtime.timing import best_time
 from tests.support.proteins import mutate, write_fasta
 
 CPU = "--backend", "numpy"

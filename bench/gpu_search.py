@@ -22,12 +22,12 @@ from gpu_cmsearch import Database
 from gpu_cmsearch.align.sequence import cpu, scan
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.benchmark.simulation import PAPER_PROTEINS, PAPER_QUERIES, split_universe
-from gpu_cmsearch.benchmark.timing import best_time, timed
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io import results
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.threads import one_behind
+from gpu_cmsearch.runtime.timing import best_time, timed
 from tests.support.proteins import write_fasta
 
 SIZES = PAPER_PROTEINS, PAPER_QUERIES

@@ -5,12 +5,8 @@ of fitting it, and of calibrating it, is measured instead.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
-import timeit
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,11 +14,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from bench.commands import run_program
 from gpu_cmsearch import fit_gumbel
 from gpu_cmsearch.benchmark.fits import LARGEST_ERROR, difference, scipy_fits
 from gpu_cmsearch.benchmark.workloads import gumbel_scores
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.threads import thread_count, thread_map
+from gpu_cmsearch.runtime.timing import best_run, timed
 from gpu_cmsearch.statistics.gumbel.method import TOLERANCE
 
 _FIT_FILE = """
@@ -33,7 +31,7 @@ assert gpu_cmsearch.fit_gumbel(h5py.File(sys.argv[1])["scores"], backend=sys.arg
 
 def best(work, repeats=5):
     work()
-    return min(timeit.repeat(work, number=1, repeat=repeats))
+    return best_run(work, np.inf, repeats)[0]
 
 
 def numpy_newton(scores):
@@ -75,9 +73,7 @@ def on_cpu(scores):
     newton = partial(in_blocks, scores, mapper=thread_map, fit=numpy_newton)
     with ProcessPoolExecutor(thread_count()) as pool:
         in_blocks(scores[:64], 1, pool.map, scipy_fits)
-        start = time.perf_counter()
-        reference = in_blocks(scores, 64, pool.map, scipy_fits)
-        scipy_seconds = time.perf_counter() - start
+        scipy_seconds, reference = timed(partial(in_blocks, scores, 64, pool.map, scipy_fits))
     times = {
         "fit_gumbel": best(ours),
         "fit_gumbel, tail=0.05": best(partial(ours, tail=0.05), 2),
@@ -132,13 +128,8 @@ def peak_memory(gigabytes, backend):
             "fit_gumbel": ["-c", _FIT_FILE, matrix, backend],
             "calibrate": ["-m", "gpu_cmsearch", *calibrate],
         }.items():
-            start = time.perf_counter()
-            with subprocess.Popen([sys.executable, *arguments]) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit(f"{name} failed.")
-            seconds, peak = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-            print(f"{name}, {side:,} x {side:,}: {seconds:.1f} s, peak {peak:.2f} GB", flush=True)
+            cost = run_program(sys.executable, *arguments)
+            print(f"{name}, {side:,} x {side:,}: {cost}", flush=True)
 
 
 def main():

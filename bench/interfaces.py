@@ -14,8 +14,8 @@ import numpy as np
 import gpu_cmsearch as cm
 from bench.commands import run
 from bench.scale import write_tables
-from gpu_cmsearch.benchmark.timing import timed
 from gpu_cmsearch.benchmark.workloads import generated, gumbel_scores
+from gpu_cmsearch.runtime.timing import timed
 from tests.support import proteins
 
 SIZES = {"small": (1_000, 100, 4), "large": (30_000, 3_000, 40)}  # Proteins, queries, families.

@@ -4,10 +4,8 @@ The parts are `quality` (table 2, and figure 4 as models.png), `agreement` (with
 program, and the geometry) and `speed`.
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +15,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bench.cath import FOLDS, SEED, read_cath, reported
+from bench.commands import run
 from gpu_cmsearch.cli.console import show_progress
 from gpu_cmsearch.cli.model_report import print_models
 from gpu_cmsearch.core.chains import Chain
@@ -113,10 +112,7 @@ def speed(sources: Sources) -> None:
 
 def _time(database: Path, queries: dict[str, str], name: str) -> str:
     fasta, out = write_fasta(database.with_name("q.fasta"), queries), database.with_name(name)
-    command = [sys.executable, "-m", "gpu_cmsearch", "model", database, fasta, "-o", out]
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    seconds, models = time.perf_counter() - start, len(list(out.glob("*/*")))
+    seconds, models = run("model", database, fasta, "-o", out).seconds, len(list(out.glob("*/*")))
     return f"{len(queries)} queries, {models} models: {seconds:.1f} s, {models / seconds:.0f}/s"
 
 

@@ -4,7 +4,6 @@ Every method starts from the same unnormalised graphs and returns the same float
 and factoring are timed; compiling is not.
 """
 
-import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +24,7 @@ from gpu_cmsearch import propagate
 from gpu_cmsearch.benchmark.workloads import Workload
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.threads import thread_count
+from gpu_cmsearch.runtime.timing import best_run
 from gpu_cmsearch.solvers.problem import normalise
 
 Solve = Callable[[NDArray], NDArray]
@@ -138,15 +138,10 @@ PEERS = {
 }
 
 
-def best_time(run: Callable[[], NDArray]) -> tuple[float, NDArray]:
-    """Return the best of three runs, or of one if it is slow, and a sample of the rows."""
-    times: list[float] = []
-    while len(times) < 3 and min(times, default=0) < _REPEAT_BELOW_SECONDS:
-        start = time.perf_counter()
-        rows = run()
-        times.append(time.perf_counter() - start)
-        rows = rows[::50].copy()
-    return min(times), rows
+def sampled(run: Callable[[], NDArray]) -> tuple[float, NDArray]:
+    """Return the best of three runs, or of fewer if they are slow, and a sample of the rows."""
+    seconds, rows = best_run(run, 2 * _REPEAT_BELOW_SECONDS, calls=3)
+    return seconds, rows[::50].copy()
 
 
 def main(
@@ -158,11 +153,11 @@ def main(
     for name in sets or ["cath10k", "scop40"]:
         job = workload(name, data)
         print(f"\n{name}: {job.gamma.nnz:,} and {job.delta.nnz:,} entries, {len(job.rows):,} rows")
-        two_step, reference = best_time(partial(ours, job, "two-step"))
-        exact, _ = best_time(partial(ours, job, "exact"))
+        two_step, reference = sampled(partial(ours, job, "two-step"))
+        exact, _ = sampled(partial(ours, job, "exact"))
         fastest = np.inf
         for peer in peers.split(","):
-            seconds, rows = best_time(partial(PEERS[peer], job))
+            seconds, rows = sampled(partial(PEERS[peer], job))
             error = np.abs(rows - reference).max()
             assert error < 10 * job.tol, f"{peer} differs by {error}"
             print(f"{peer:10}{seconds:7.2f} s   differs by {error:.0e}", flush=True)

@@ -5,7 +5,7 @@ process that has searched once already.
 """
 
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ import typer
 from bench.commands import run
 from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.benchmark.simulation import simulate
+from gpu_cmsearch.runtime.timing import timed
 
 
 def write_table(path: Path, hits: Hits, rows: np.ndarray) -> Path:
@@ -60,9 +61,7 @@ def main(sizes: list[int], queries: int = 1000) -> None:
             with Database.open(path) as db:
                 batch = db.read_queries(asked)
                 db.search(batch.select(np.arange(queries) == 0, size))
-                started = time.perf_counter()
-                db.search(batch)
-                each = (time.perf_counter() - started) / queries
+                each = timed(partial(db.search, batch))[0] / queries
                 entries = db.index.networks.gamma.nnz + db.index.networks.delta.nnz
         times = f"{each * 1e3:.2f} ms | {each / entries * 1e9:.2f} ns"
         print(f"| {size:,} | {entries:,} | {build} | {search} | {times} |", flush=True)

@@ -7,7 +7,6 @@ The parts:
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import h5py
@@ -26,6 +25,7 @@ from gpu_cmsearch.io.score_matrix import open_scores
 from gpu_cmsearch.report.backgrounds import figures
 from gpu_cmsearch.report.figure import save_figure
 from gpu_cmsearch.runtime.threads import thread_map
+from gpu_cmsearch.runtime.timing import timed
 from gpu_cmsearch.statistics.mixture import fit_mixtures, tabulate
 
 DECOY_PROTEINS = 1500
@@ -67,9 +67,8 @@ def mixtures(data, plots):
     subjects = matrix.values.T - stored.means
     queries = matrix.values[:, stored.reference] - stored.reference_means
     fit_mixtures(tabulate(queries[:1]), tabulate(subjects[:1], apart[:1]))
-    start = time.perf_counter()
-    mu, lam = fit_mixtures(tabulate(queries), tabulate(subjects, apart))
-    print(f"{np.isfinite(mu).sum():,} of {mu.size:,} pairs in {time.perf_counter() - start:.2f} s")
+    seconds, (mu, lam) = timed(lambda: fit_mixtures(tabulate(queries), tabulate(subjects, apart)))
+    print(f"{np.isfinite(mu).sum():,} of {mu.size:,} pairs in {seconds:.2f} s")
     errors = []
     for q, a in np.random.default_rng(0).integers(len(mu), size=(1000, 2)):
         place, scale = gumbel_r.fit(np.r_[queries[q], subjects[a, apart[a]]])

@@ -11,11 +11,10 @@ import csv
 import gzip
 import os
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -24,6 +23,7 @@ import psutil
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.io.structures import read_structures
 from gpu_cmsearch.runtime.progress import silent
+from gpu_cmsearch.runtime.timing import timed
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.prefilter import choose_pairs
 from gpu_cmsearch.similarity.structure import compare_structures
@@ -56,15 +56,13 @@ def cpu_seconds() -> float:
     return sum(sum(p.cpu_times()[:4]) for p in [process, *process.children(recursive=True)])
 
 
-@contextmanager
-def timed(what: str) -> Iterator[None]:
-    wall, cpu = time.perf_counter(), cpu_seconds()
-    yield
-    print(
-        f"{what}: {time.perf_counter() - wall:.1f} s, {cpu_seconds() - cpu:.1f} CPU s "
-        f"(load {os.getloadavg()[0]:.1f})",
-        flush=True,
-    )
+def measured(what: str, work: Callable[[], Any]) -> Any:
+    """Print the wall and CPU time of some work, and return its result."""
+    before = cpu_seconds()
+    wall, result = timed(work)
+    cpu, load = cpu_seconds() - before, os.getloadavg()[0]
+    print(f"{what}: {wall:.1f} s, {cpu:.1f} CPU s (load {load:.1f})", flush=True)
+    return result
 
 
 def print_recall(reference: Scores, found: set[frozenset[str]]) -> None:
@@ -87,8 +85,12 @@ def measure_structures(folder: Path, size: int, scratch: Path) -> None:
     sample = dict(list(shuffled_chains(folder).items())[:size])
     reference = {p: s for p, s in reference_scores(folder).items() if p <= sample.keys()}
     write_pdbs(scratch / "pdb", sample)
-    with timed(f"Reading and comparing {size:,} files"):
-        hits = compare_structures(read_structures([scratch / "pdb"]), checkpoint=scratch / "blocks")
+    hits = measured(
+        f"Reading and comparing {size:,} files",
+        lambda: compare_structures(
+            read_structures([scratch / "pdb"]), checkpoint=scratch / "blocks"
+        ),
+    )
     rows = zip(hits.query, hits.target, hits.value, strict=True)
     found = {frozenset((hits.ids[q], hits.ids[t])): value for q, t, value in rows}
     print(f"Aligned {len(found):,} pairs, {(hits.value > 0.6).sum():,} of them above 0.6")
@@ -110,10 +112,12 @@ def measure_filter(folder: Path, size: int, scratch: Path) -> None:
     new = set(list(chains)[:size])
     names = sorted(chains, key=lambda name: len(chains[name]))
     is_new = np.array([name in new for name in names])
-    with timed(f"Filtering {size:,} chains among {len(names):,}"):
-        pairs = choose_pairs(
+    pairs = measured(
+        f"Filtering {size:,} chains among {len(names):,}",
+        lambda: choose_pairs(
             [chains[n].xyz for n in names], is_new, BlockRunner(None, silent, None)
-        )
+        ),
+    )
     print(f"Chose {len(pairs):,} pairs")
     reference = {pair: score for pair, score in reference_scores(folder).items() if pair & new}
     print_recall(reference, {frozenset((names[i], names[j])) for i, j in pairs})

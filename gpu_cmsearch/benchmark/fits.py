@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.benchmark.hardware import Device
-from gpu_cmsearch.benchmark.timing import Timing, best_time, first_use, transfer_time
+from gpu_cmsearch.benchmark.timing import Timing, first_use, transfer_time
 from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.runtime.timing import best_time
 from gpu_cmsearch.statistics.gumbel import GumbelFit, fit_gumbel
 
 TASK = "gumbel"

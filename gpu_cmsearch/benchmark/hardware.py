@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gpu_cmsearch.benchmark.timing import best_time
 from gpu_cmsearch.core.choices import BackendName
 from gpu_cmsearch.core.errors import BackendError
 from gpu_cmsearch.runtime.arrays import to_host
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.threads import thread_count, thread_map
+from gpu_cmsearch.runtime.timing import best_time
 
 _COPY_BYTES = 512 << 20  # Well past any cache.
 

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.benchmark.hardware import Device
-from gpu_cmsearch.benchmark.timing import Timing, best_time, first_use, timed, transfer_time
+from gpu_cmsearch.benchmark.timing import Timing, first_use, transfer_time
 from gpu_cmsearch.benchmark.workloads import Workload, generated
 from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.runtime.arrays import primitives, to_host
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.threads import thread_count
+from gpu_cmsearch.runtime.timing import best_time, timed
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem, unit_starts
 from gpu_cmsearch.solvers.program import Product, Program, Runner

@@ -14,13 +14,13 @@ from gpu_cmsearch.core.choices import BackendName, Precision, Solver, choose
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.limits import MAX_PROTEINS
 from gpu_cmsearch.core.version import __version__
+from gpu_cmsearch.evaluation.measurement import QUICK_DIRECT
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.search.index import Index
 
 SIZES = (1_000, PAPER_PROTEINS, 10 * PAPER_PROTEINS)
 FEWEST_PROTEINS = 100
 
-_QUICK_DIRECT = 3_000  # Past this size the direct solver takes longer than all else together.
 _SCORES = {BackendName.NUMPY: 1 << 25, BackendName.CUPY: 1 << 28}  # Fitted in one call.
 _FEWEST_FITS = 16
 
@@ -82,9 +82,9 @@ def benchmark(
             on = backend, devices[backend], seconds
             if task == fits.TASK:
                 timings.append(fits.time_fits(scores.astype(dtype.value, copy=False), *on))
-            elif task == Solver.BARTELS_STEWART and size > _QUICK_DIRECT and not solvers:
+            elif task == Solver.BARTELS_STEWART and size > QUICK_DIRECT and not solvers:
                 notes.append(
-                    f"{task} is left out above {_QUICK_DIRECT:,} proteins, where it is slow to "
+                    f"{task} is left out above {QUICK_DIRECT:,} proteins, where it is slow to "
                     f"set up. --solver {task} includes it."
                 )
             else:

@@ -1,18 +1,14 @@
-"""Clocks, and what one timing holds."""
+"""What one timing holds, and how its compiling and copying are measured."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import NDArray
 
 from gpu_cmsearch.runtime.arrays import to_host
 from gpu_cmsearch.runtime.backends import Backend
-
-Result = TypeVar("Result")
-
-_MOST_REPEATS = 20
+from gpu_cmsearch.runtime.timing import best_time, timed
 
 
 @dataclass(frozen=True)
@@ -49,21 +45,6 @@ class Timing:
     bandwidth_share: float | None
     error: float
     agrees: bool
-
-
-def timed(work: Callable[[], Result]) -> tuple[float, Result]:
-    """Return the time of one call, which must end on the host, and its result."""
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
-def best_time(work: Callable[[], Any], seconds: float) -> float:
-    """Return the shortest time of as many calls as it takes to pass `seconds`."""
-    times = [timed(work)[0]]
-    while sum(times) < seconds and len(times) < _MOST_REPEATS:
-        times.append(timed(work)[0])
-    return min(times)
 
 
 def first_use(work: Callable[[], Any]) -> float:

@@ -1,7 +1,6 @@
 """The time, memory and error of each solver on some rows of one problem."""
 
 import logging
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.core.errors import LimitError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.runtime.timing import timed
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.direct import Blocks, Factorisation
 from gpu_cmsearch.solvers.problem import Problem
@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 _REFERENCE_TOL = 1e-13
-_QUICK_COMPONENT = 3_000  # Past this the direct solver takes longer than all the rest together.
+QUICK_DIRECT = 3_000
+"""Past so many nodes, the direct solver takes longer than all else together."""
 
 
 @dataclass(frozen=True)
@@ -116,19 +117,18 @@ class Bench:
     def factorise(self, asked: bool) -> bool:
         """Prepare the direct solver once for the whole sweep, or note why not."""
         largest = max(Blocks(g).largest for g in (self.problem.sequence, self.problem.structure))
-        if largest > _QUICK_COMPONENT and not asked:
+        if largest > QUICK_DIRECT and not asked:
             reason = f"a component of {largest:,} nodes makes it slow. Ask for it with --solver."
             self.skip(Solver.BARTELS_STEWART, reason)
             return False
-        start = time.perf_counter()
+        factorise = partial(self._traced, partial(Factorisation, self.problem, self.backend))
         try:
-            self._factors, self._factor_held, self._factor_peak = self._traced(
-                partial(Factorisation, self.problem, self.backend)
-            )
+            self._factor_seconds, traced = timed(factorise)
         except LimitError as error:
             self.skip(Solver.BARTELS_STEWART, error)
-        self._factor_seconds = time.perf_counter() - start
-        return self._factors is not None
+            return False
+        self._factors, self._factor_held, self._factor_peak = traced
+        return True
 
     def measure(
         self, point: Options, solvers: Sequence[Solver], tols: Sequence[float]
@@ -166,9 +166,7 @@ class Bench:
         neighbours = self.starts if settings.external else self.starts @ self.problem.sequence
         around = self._load(replace(settings, external=False)).dense(neighbours)
         peak = self._traced(solve)[2]
-        start = time.perf_counter()
-        found = solve()[0]
-        seconds = time.perf_counter() - start
+        seconds, (found, _) = timed(solve)
         if settings.solver == Solver.BARTELS_STEWART:
             seconds += self._factor_seconds
             peak = max(self._factor_peak, self._factor_held + peak)

@@ -95,7 +95,7 @@ def test_wrong_answers_fail_the_command(run, monkeypatch, capsys):
 
 @pytest.mark.parametrize(("solvers", "cause"), [((), "slow"), (["bartels-stewart"], "components")])
 def test_the_direct_solver_is_left_out_with_a_reason(monkeypatch, solvers, cause):
-    monkeypatch.setattr(suite, "_QUICK_DIRECT", 100)
+    monkeypatch.setattr(suite, "QUICK_DIRECT", 100)
     monkeypatch.setattr(direct, "MAX_COMPONENT", 2)
     result = benchmark(sizes=[110], solvers=solvers, backends=["numpy"], seconds=0)
     assert "bartels-stewart" not in {timing.task for timing in result.timings}

@@ -59,7 +59,7 @@ def test_homologs_are_counted_on_a_sample_or_on_all(sources):
 
 
 def test_a_solver_that_is_slow_or_does_not_fit_is_skipped(sources, monkeypatch):
-    monkeypatch.setattr(measurement, "_QUICK_COMPONENT", 10)
+    monkeypatch.setattr(measurement, "QUICK_DIRECT", 10)
     assert "Ask for it with --solver" in quick(sources).skipped[0]
     assert not quick(sources, solvers=["bartels-stewart"]).skipped
     monkeypatch.setattr(direct, "MAX_COMPONENT", 10)
