@@ -12,6 +12,10 @@ from gpu_cmsearch.networks.graph import neighbour_graph
 from gpu_cmsearch.runtime.sparse import from_entries
 from gpu_cmsearch.search.index import Index
 
+# Those of the preset `paper`. The paper itself gives none, so they are this project's choice.
+_NEIGHBOURS = 10
+_SEQUENCE_THRESHOLD, _TMSCORE_THRESHOLD, _EVALUE_THRESHOLD = 0.9, 0.6, 0.99
+
 
 @dataclass(frozen=True, eq=False)
 class Workload:
@@ -29,8 +33,9 @@ class Workload:
 def from_hits(sequence: Hits, structure: Hits, queries: list[str] | None = None) -> Workload:
     """Return the CMsearch paper's graphs, and the rows of `queries` or else random ones."""
     ids = sorted({*sequence.ids, *structure.ids})
-    gamma = _graph(sequence, ids, 0.9)
-    delta = _graph(structure, ids, 0.6 if structure.kind == Kind.TMSCORE else 0.99)
+    gamma = _graph(sequence, ids, _SEQUENCE_THRESHOLD)
+    threshold = _TMSCORE_THRESHOLD if structure.kind == Kind.TMSCORE else _EVALUE_THRESHOLD
+    delta = _graph(structure, ids, threshold)
     rows = _random_rows(len(ids)) if queries is None else positions(ids, queries)
     return Workload(gamma, delta, eye_array(len(ids), format="csr"), rows)
 
@@ -67,4 +72,4 @@ def _graph(hits: Hits, ids: list[str], threshold: float) -> csr_array:
     node = positions(ids, hits.ids)
     weights = hits.value if hits.kind == Kind.TMSCORE else 1 - hits.value
     similarity = from_entries(node[hits.query], node[hits.target], weights, (len(ids), len(ids)))
-    return neighbour_graph(similarity, 10, threshold)
+    return neighbour_graph(similarity, _NEIGHBOURS, threshold)

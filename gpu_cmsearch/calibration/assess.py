@@ -19,18 +19,18 @@ from gpu_cmsearch.statistics.roc import Roc, roc_n
 
 RAW = "raw scores"
 FALSE_PER_QUERY = 50
-LEVELS = 10.0 ** (np.arange(-12, 9) / 4)
+EVALUES = 10.0 ** (np.arange(-12, 9) / 4)
 """The E-values, 0.001 to 100, at which false hits are counted."""
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class SchemeResult:
     """One scheme's pooled list of all queries' hits.
 
     Attributes:
         roc50, roc1: ROC_n with n = 50 and 1 times the number of queries.
         by_class: ROC50 of the queries of each class that has a true pair.
-        false_hits: Dissimilar subjects per query at or below each of `LEVELS`; None for raw scores.
+        false_hits: Dissimilar subjects per query up to each of `EVALUES`; None for raw scores.
     """
 
     settings: Settings | None
@@ -40,16 +40,16 @@ class Result:
     false_hits: NDArray[np.float64] | None
 
     def false_hits_at(self, evalue: float) -> float:
-        """Return the false hits per query at one of `LEVELS`; NaN for raw scores."""
-        (at,) = np.flatnonzero(np.isclose(LEVELS, evalue))
+        """Return the false hits per query at one of `EVALUES`; NaN for raw scores."""
+        (at,) = np.flatnonzero(np.isclose(EVALUES, evalue))
         return np.nan if self.false_hits is None else float(self.false_hits[at])
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """Each scheme's `Result`, by name. Queries with no known relation are not counted."""
+    """Each scheme's `SchemeResult`, by name. Queries with no known relation are not counted."""
 
-    results: dict[str, Result]
+    results: dict[str, SchemeResult]
     queries: int
     folds: int
 
@@ -69,7 +69,7 @@ class Assessment:
             }
             for name, result in self.results.items()
         }
-        levels = LEVELS.tolist()
+        levels = EVALUES.tolist()
         return {"queries": self.queries, "folds": self.folds, "evalues": levels, "schemes": schemes}
 
 
@@ -164,7 +164,7 @@ class _Tally:
         self.overall = _Pool(len(classes))
         names, sizes = np.unique(classes[classes != ""], return_counts=True)
         self._pools = {str(name): _Pool(size) for name, size in zip(names, sizes, strict=True)}
-        self._false_hits = np.zeros(len(LEVELS))
+        self._false_hits = np.zeros(len(EVALUES))
 
     def add(self, rows: NDArray, scores: NDArray, relations: NDArray) -> None:
         """Count `scores`, which are -ln E or raw."""
@@ -173,12 +173,12 @@ class _Tally:
         for name, pool in self._pools.items():
             ours = self._classes[rows] == name
             pool.add(scores[ours], similar[ours], dissimilar[ours])
-        log_evalues = np.sort(-scores[dissimilar & (scores >= -np.log(LEVELS[-1]))])
-        self._false_hits += np.searchsorted(log_evalues, np.log(LEVELS), side="right")
+        log_evalues = np.sort(-scores[dissimilar & (scores >= -np.log(EVALUES[-1]))])
+        self._false_hits += np.searchsorted(log_evalues, np.log(EVALUES), side="right")
 
-    def result(self, settings: Settings | None) -> Result:
+    def result(self, settings: Settings | None) -> SchemeResult:
         by_class = {name: pool.roc(FALSE_PER_QUERY) for name, pool in self._pools.items()}
-        return Result(
+        return SchemeResult(
             settings,
             self.overall.roc(FALSE_PER_QUERY),
             self.overall.roc(1),

@@ -11,7 +11,7 @@ hold at the background's mean m n, which frees k of the lengths; without it, it 
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,7 @@ from gpu_cmsearch.calibration.schemes import Settings
 from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.statistics.mixture import Tabulated, fit_mixtures
@@ -80,7 +81,7 @@ class Calibration:
                 "%s of %s subjects get no E-values: %s.",
                 f"{len(unfitted):,}",
                 f"{len(self.subjects):,}",
-                _some_of([f"{name} ({reason})" for name, reason in unfitted.items()]),
+                examples(f"{name} ({reason})" for name, reason in unfitted.items()),
             )
 
     def log_evalues(
@@ -190,7 +191,7 @@ class Calibration:
             logger.warning(
                 "%s queries lack E-values because their backgrounds could not be fitted: %s.",
                 f"{len(incomplete):,}",
-                _some_of(incomplete),
+                examples(incomplete),
             )
 
     def hits(
@@ -213,8 +214,3 @@ class Calibration:
             np.exp(np.concatenate([values for _, _, values in found])),
             searched=searched,
         )
-
-
-def _some_of(names: Sequence[str]) -> str:
-    """List the first few names, for a message."""
-    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")

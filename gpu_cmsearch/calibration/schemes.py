@@ -65,6 +65,7 @@ class Fitting:
 
     Attributes:
         tail: The share of each background that is fitted; the rest is censored. 1 fits all.
+            The default was picked from five shares on a quarter of `scores4147.h5`'s queries.
         length_term: Scale a pair's expectation by m n over the background's mean m n.
         recentre: Shift a query's mean over the calibration set by the amount that such means fall
             short, in the database, of the means over all non-homologs that backgrounds take.

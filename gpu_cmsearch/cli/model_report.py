@@ -1,38 +1,16 @@
-"""`evaluate --models`: table 2 and figure 4 of the CMsearch paper."""
+"""`evaluate --models`: table 2 of the CMsearch paper."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from gpu_cmsearch.cli.console import print_table, show_progress
-from gpu_cmsearch.cli.reports import check_outputs, number, save
+from gpu_cmsearch.cli.console import print_table
+from gpu_cmsearch.cli.reports import number
 
 if TYPE_CHECKING:
-    from gpu_cmsearch.core.options import Options
-    from gpu_cmsearch.core.sources import Sources
     from gpu_cmsearch.evaluation.models import ModelEvaluation, Outcome
 
 _MEASURES = {"tmscore": ".3f", "gdt_ha": ".3f", "rmsd": ".2f"}
 _HEADINGS = ("modelled", "TM-score", "GDT-HA", "RMSD", "we rescue", "they rescue")
 _HEADINGS_OF_RESCUED = ("their TM", "our TM", "gain", "Wilcoxon P")
-
-
-def report_models(
-    database: Path,
-    sources: "Sources",
-    options: "Options",
-    json: Path | None,
-    plots: Path | None,
-    **settings: Any,
-) -> None:
-    """Run `evaluate_models` with these settings, and print and save what it finds."""
-    from gpu_cmsearch.evaluation.models import evaluate_models
-    from gpu_cmsearch.report.models import FILE_STEMS, figures
-
-    check_outputs([json], plots, FILE_STEMS, [database])
-    with show_progress() as progress:
-        result = evaluate_models(sources, options, progress=progress, **settings)
-    print_models(result)
-    save(result, json, plots, figures(result))
 
 
 def print_models(result: "ModelEvaluation") -> None:

@@ -1,4 +1,4 @@
-"""What `evaluate` and `compare` share: options, the files that they write, and their figures."""
+"""What the commands that report share: options, the files that they write, and their numbers."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,10 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.runtime.atomic import check_output
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from gpu_cmsearch.evaluation.summary import Estimate
+    from gpu_cmsearch.report.figure import Figures
+
+SHOWN_EVALUES = (0.01, 0.1, 1, 10)
 
 TruthLabels = Annotated[
     Path | None, typer.Option(help="SCOP or CATH codes to judge by. No method sees them.")
@@ -48,9 +49,7 @@ def check_outputs(
         check_output(path, inputs)
 
 
-def save(
-    result: object, json: Path | None, plots: Path | None, figures: Iterable[tuple[str, "Figure"]]
-) -> None:
+def save(result: object, json: Path | None, plots: Path | None, figures: "Figures") -> None:
     """Write what was asked for. `figures` is not read unless there is a folder for them."""
     from gpu_cmsearch.io.report import write_json
     from gpu_cmsearch.report.figure import save_figure

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 # How many fields of a code name its class, fold, superfamily and family. CATH has no family.
 _SCOP_FIELDS = (1, 2, 3, 4)
@@ -51,12 +51,6 @@ class Labels:
 
     def __len__(self) -> int:
         return len(self.klass)
-
-    def select(self, index: ArrayLike) -> "Labels":
-        """Keep the proteins that a mask or an index array picks."""
-        at = np.asarray(index)
-        at = at if at.dtype == bool else at.astype(np.intp, copy=False)
-        return Labels(self.klass[at], self.fold[at], self.superfamily[at], self.family[at])
 
     def relations(self, first: NDArray, second: NDArray) -> NDArray[np.int8]:
         """Return the `Relation` of each pair of protein numbers. The two arrays are broadcast."""

@@ -1,6 +1,6 @@
 """Simpler methods to measure against, and the settings that each may choose from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 
@@ -24,7 +24,7 @@ _COARSE = (0.5, 0.8, 0.95)
 def grids() -> dict[str, dict[str, Method]]:
     """Return each baseline's candidates, by a description of their settings."""
 
-    def grid(method: partial[Listing], **values: Sequence[float]) -> dict[str, Method]:
+    def grid(method: Callable[..., Listing], **values: Sequence[float]) -> dict[str, Method]:
         points = [dict(zip(values, point, strict=True)) for point in product(*values.values())]
         return {
             ", ".join(f"{name} {value}" for name, value in point.items()): partial(method, **point)
@@ -34,10 +34,10 @@ def grids() -> dict[str, dict[str, Method]]:
     return {
         "best hit + neighbours": {"": best_hit_and_neighbours},
         "sequence network": grid(partial(propagated, beta=0.0), alpha=_FINE),
-        "structure network": grid(partial(structure_only), beta=_FINE),
-        "ENTS-style": grid(partial(random_walk), onward=_FINE),
-        "ENTS-style + Z": grid(partial(random_walk), onward=_COARSE, cluster=(0.5, 0.6)),
-        "CMsearch raw, tuned": grid(partial(propagated), alpha=(0.5, 0.8), beta=_COARSE),
+        "structure network": grid(structure_only, beta=_FINE),
+        "ENTS-style": grid(random_walk, onward=_FINE),
+        "ENTS-style + Z": grid(random_walk, onward=_COARSE, cluster=(0.5, 0.6)),
+        "CMsearch raw, tuned": grid(propagated, alpha=(0.5, 0.8), beta=_COARSE),
     }
 
 

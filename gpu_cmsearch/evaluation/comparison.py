@@ -11,7 +11,7 @@ from gpu_cmsearch.core.choices import Solver, choose
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Sources
-from gpu_cmsearch.evaluation.fold import Method, propagated
+from gpu_cmsearch.evaluation.fold import FOLDS, Method, propagated
 from gpu_cmsearch.evaluation.measurement import Bench, Run, halved
 from gpu_cmsearch.evaluation.summary import Report
 from gpu_cmsearch.evaluation.truth import all_truths, label_truth
@@ -86,7 +86,7 @@ def compare(
     chosen = [choose(Solver, name, "solver") for name in dict.fromkeys(solvers or Solver)]
     truths = all_truths(sources, label_truth(sources, labels), tm_thresholds)
     device = get_backend(backend, len(sweep) * deriving_seconds(sources))
-    fold = deal(sources, max(32, len(sources) // _MOST_ROWS), seed)
+    fold = deal(sources, max(FOLDS, len(sources) // _MOST_ROWS), seed)
     views = [View(truth, ALL, truth.known) for truth in truths]
     plan = Plan(sources, options, device.name, DEPTH, fold, views, {})
 
@@ -128,11 +128,10 @@ def compare(
 
 
 def _equations(point: Options) -> dict[str, Method]:
-    def method(solver: Solver, alpha: float, beta: float) -> Method:
-        return partial(propagated, solver=solver, alpha=alpha, beta=beta)
-
+    method = partial(propagated, alpha=point.alpha, beta=point.beta)
+    matched = partial(propagated, alpha=halved(point.alpha), beta=halved(point.beta))
     return {
-        "exact": method(Solver.EXACT, point.alpha, point.beta),
-        "two-step": method(Solver.TWO_STEP, point.alpha, point.beta),
-        "two-step, matched": method(Solver.TWO_STEP, halved(point.alpha), halved(point.beta)),
+        "exact": partial(method, solver=Solver.EXACT),
+        "two-step": partial(method, solver=Solver.TWO_STEP),
+        "two-step, matched": partial(matched, solver=Solver.TWO_STEP),
     }

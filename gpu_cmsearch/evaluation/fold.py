@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Sources
@@ -21,7 +22,8 @@ from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem
 from gpu_cmsearch.solvers.program import Runner
 
-_ROWS_FOR_A_FACTOR = 1000
+FOLDS = 32
+_ROWS_FOR_A_FACTOR = 1000  # With fewer queries, the solver does not try to factor the network.
 
 
 class Fold:
@@ -68,9 +70,12 @@ Method = Callable[[Fold], Listing]
 """Ranks the proteins of `rest` for each query. It must be picklable."""
 
 
-def propagated(fold: Fold, **changes: object) -> Listing:
+def propagated(
+    fold: Fold, solver: Solver | None = None, alpha: float | None = None, beta: float | None = None
+) -> Listing:
     """Rank by the raw propagated score, perhaps with another solver, α or β."""
-    return fold.propagate(*fold.attached, fold.options.changed(**changes))
+    options = fold.options.changed(solver=solver, alpha=alpha, beta=beta)
+    return fold.propagate(*fold.attached, options)
 
 
 def ranked(fold: Fold) -> Listing:

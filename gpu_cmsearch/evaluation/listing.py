@@ -1,6 +1,5 @@
 """Ranked lists: what every method returns, and every metric reads."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,15 +34,6 @@ class Listing:
         """Take the `listed` entries of (queries, depth) arrays whose rows are best first."""
         query = np.repeat(np.arange(len(listed), dtype=np.int32), listed.sum(axis=1))
         return cls(query, targets[listed], scores[listed])
-
-    @classmethod
-    def stacked(cls, blocks: Sequence["Listing"], rows: int) -> "Listing":
-        """Join the listings of consecutive blocks of `rows` queries."""
-        return cls(
-            np.concatenate([block.query + rows * i for i, block in enumerate(blocks)]),
-            np.concatenate([block.target for block in blocks]),
-            np.concatenate([block.score for block in blocks]),
-        )
 
     def select(self, rows: NDArray) -> "Listing":
         """Keep the rows that a mask or an ascending index picks."""

@@ -12,7 +12,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.baselines import direct, grids
-from gpu_cmsearch.evaluation.fold import Fold, Method, propagated, ranked
+from gpu_cmsearch.evaluation.fold import FOLDS, Fold, Method, propagated, ranked
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.protocol import DIRECT, RANKED, RAW
 from gpu_cmsearch.evaluation.truth import PAPER_THRESHOLD, all_truths, label_truth
@@ -93,7 +93,7 @@ def evaluate_models(
     options: Options,
     *,
     raw: bool = False,
-    folds: int = 32,
+    folds: int = FOLDS,
     first_folds: int | None = None,
     seed: int = 0,
     backend: str = "auto",

@@ -15,7 +15,7 @@ from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.baselines import direct, from_table, grids
-from gpu_cmsearch.evaluation.fold import Method, propagated, ranked
+from gpu_cmsearch.evaluation.fold import FOLDS, Method, propagated, ranked
 from gpu_cmsearch.evaluation.summary import Report
 from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal, tune
@@ -62,7 +62,7 @@ def evaluate(
     tm_thresholds: Sequence[float] | None = None,
     subsets: Mapping[str, Sequence[str]] | None = None,
     tables: Mapping[str, Sequence[Hits]] | None = None,
-    folds: int = 32,
+    folds: int = FOLDS,
     whole_folds: bool = False,
     top: int = DEPTH,
     seed: int = 0,

@@ -41,23 +41,22 @@ def random_walk(fold: Fold, onward: float, cluster: float | None = None) -> List
     runner = fold.load(problem, SolverSettings.checked("two-step", 0, onward, tol, "float32"))
     centres = None if cluster is None else clusters(graph, cluster)
 
-    def block(starts: csr_array) -> Listing:
+    def best_of(starts: csr_array) -> tuple[NDArray, NDArray]:
         visits = runner.dense(starts)
         visits *= (visits > tol) * roots.astype(np.float32)
-        scores = (
-            visits
-            if centres is None
-            else enrichment(visits, centres) + _TIE_BREAK * visits.astype(float)
-        )
+        scores = visits
+        if centres is not None:
+            scores = enrichment(visits, centres) + _TIE_BREAK * visits.astype(float)
         depth = min(fold.depth, size)
         best = np.argpartition(-scores, depth - 1)[:, :depth]
         best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
-        values = np.take_along_axis(scores, best, 1)
-        return Listing.of_rows(best, values, values > (0 if centres is None else -np.inf))
+        return best, np.take_along_axis(scores, best, 1)
 
     rows, starts = max(1, _ENTRIES_AT_ONCE // size), csr_array(starts)
-    blocks = [block(starts[at : at + rows]) for at in range(0, starts.shape[0], rows)]
-    return Listing.stacked(blocks, rows).to_proteins(proteins)
+    blocks = [best_of(starts[at : at + rows]) for at in range(0, starts.shape[0], rows)]
+    best, values = map(np.concatenate, zip(*blocks, strict=True))
+    listed = values > (0 if centres is None else -np.inf)
+    return Listing.of_rows(best, values, listed).to_proteins(proteins)
 
 
 def clusters(graph: csr_array, threshold: float) -> NDArray[np.intp]:

@@ -73,14 +73,13 @@ def _features(
         sureness[0],
         sureness[1],
     )
+    size = np.log(min(max(length, _SHORTEST), _LONGEST) / _USUAL_LENGTH)  # d0 grows with it.
     out = np.empty((length, FEATURES), np.float32)
     for i in range(length):
         near, j = slice(max(i - _WINDOW, 0), i + _WINDOW + 1), alignment[i]
         own = (
             1.0,
-            np.log(
-                min(max(length, _SHORTEST), _LONGEST) / _USUAL_LENGTH
-            ),  # d0 grows with the length.
+            size,
             1.0 * paired[i],
             backing[i],
             backing[near].mean(),

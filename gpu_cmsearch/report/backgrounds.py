@@ -1,16 +1,12 @@
 """The background paper's figures 1 to 4, and a plot of how honest E-values are."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gpu_cmsearch.calibration.assess import FALSE_PER_QUERY, LEVELS, RAW, Assessment
-from gpu_cmsearch.report.figure import new_figure, plain
+from gpu_cmsearch.calibration.assess import EVALUES, FALSE_PER_QUERY, RAW, Assessment
+from gpu_cmsearch.report.figure import Figures, chance_figure, new_figure, plain
 from gpu_cmsearch.statistics.roc import Roc
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Each figure's title and schemes. "decoy" stands for every set of decoys.
 _FIGURES = {
@@ -30,8 +26,8 @@ _CURVE_POINTS = 400
 _PANELS_ACROSS = 3
 
 
-def figures(assessment: Assessment) -> Iterator[tuple[str, "Figure"]]:
-    """Yield each figure for which the assessment has a scheme, with its name in `FILE_STEMS`."""
+def figures(assessment: Assessment) -> Figures:
+    """Yield each figure for which the assessment has a scheme."""
     results = assessment.results
     classes = list(results[RAW].by_class)
     for stem, (title, schemes) in _FIGURES.items():
@@ -53,23 +49,13 @@ def figures(assessment: Assessment) -> Iterator[tuple[str, "Figure"]]:
             for panel in axes.flat[len(classes) :]:
                 panel.remove()
             yield f"{stem}-classes", figure
-    figure, axes = new_figure()
-    draw_calibration(axes[0, 0], assessment)
-    yield "calibration", figure
-
-
-def draw_calibration(axes: Any, assessment: Assessment) -> None:
-    """Draw each scheme's false hits per query against the E-value, which they should equal."""
-    axes.fill_between(LEVELS, LEVELS / 2, LEVELS * 2, color="0.88", label="within 2x of E")
-    for name, result in assessment.results.items():
+    figure, axes = chance_figure(EVALUES, "Dissimilar hits")
+    for name, result in results.items():
         if result.false_hits is not None:
-            seen = result.false_hits > 0
-            axes.plot(
-                LEVELS[seen], result.false_hits[seen], label=plain(name), **_style(name, assessment)
-            )
-    axes.set(xscale="log", yscale="log", xlabel="E-value", ylabel="Dissimilar hits per query")
-    axes.set_title("Chance hits, expected and found")
+            seen, style = result.false_hits > 0, _style(name, assessment)
+            axes.plot(EVALUES[seen], result.false_hits[seen], label=plain(name), **style)
     axes.legend(fontsize="small", loc="lower right")
+    yield "calibration", figure
 
 
 def _draw_rocs(axes: Any, title: str, rocs: dict[str, Roc], assessment: Assessment) -> None:

@@ -1,22 +1,16 @@
 """Each solver's error against its time."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gpu_cmsearch.evaluation.comparison import Comparison
-from gpu_cmsearch.report.figure import new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from gpu_cmsearch.report.figure import Figures, new_figure
 
 FILE_STEMS = ("error-time",)
 _LEAST_ERROR = np.finfo(float).eps  # A logarithmic axis has no zero.
 
 
-def figures(comparison: Comparison) -> Iterator[tuple[str, "Figure"]]:
-    """Yield the figure, with its name in `FILE_STEMS`."""
+def figures(comparison: Comparison) -> Figures:
+    """Yield the figure: a panel for the tolerances, and one for the sweep."""
     figure, axes = new_figure(1, 2)
     options = comparison.options
     names = dict.fromkeys(run.name for run in comparison.tolerances + comparison.runs)

@@ -1,13 +1,19 @@
 """Making and saving a figure."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.runtime.atomic import atomic_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Figures = Iterator[tuple[str, "Figure"]]
+"""What a module's `figures` yields: each one, with its name in the module's `FILE_STEMS`."""
 
 _FORMATS = ("png", "pdf", "svg")
 
@@ -20,6 +26,15 @@ def new_figure(
 
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def chance_figure(evalues: NDArray, counted: str) -> tuple["Figure", Any]:
+    """Return a figure and its axes for false hits per query, which should equal the E-value."""
+    figure, [[axes]] = new_figure()
+    axes.fill_between(evalues, evalues / 2, evalues * 2, color="0.88", label="within 2x of E")
+    axes.set(xscale="log", yscale="log", xlabel="E-value", ylabel=f"{counted} per query")
+    axes.set_title("Chance hits, expected and found")
+    return figure, axes
 
 
 def figure_format(path: Path) -> str:

@@ -1,22 +1,16 @@
 """Figure 4 of the CMsearch paper: each query's TM-score by our templates and by a baseline's."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from gpu_cmsearch.evaluation.models import ModelEvaluation
 from gpu_cmsearch.evaluation.truth import PAPER_THRESHOLD
-from gpu_cmsearch.report.figure import new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from gpu_cmsearch.report.figure import Figures, new_figure
 
 FILE_STEMS = ("models",)
 
 
-def figures(result: ModelEvaluation) -> Iterator[tuple[str, "Figure"]]:
-    """Yield the figure, with its name in `FILE_STEMS`: a row for the best model and the first."""
+def figures(result: ModelEvaluation) -> Figures:
+    """Yield the figure: a row for the best model and the first."""
     figure, axes = new_figure(len(result.outcomes), 2, (4.6, 4.6))
     for row, (choice, outcomes) in zip(axes, result.outcomes.items(), strict=True):
         (us, own), *baselines = outcomes.items()

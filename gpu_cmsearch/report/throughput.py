@@ -1,24 +1,19 @@
 """Throughput against size, for each task, precision and back end."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from gpu_cmsearch.benchmark.fits import TASK
 from gpu_cmsearch.benchmark.suite import Benchmark
 from gpu_cmsearch.benchmark.timing import Timing
-from gpu_cmsearch.report.figure import new_figure, plain
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from gpu_cmsearch.report.figure import Figures, new_figure, plain
 
 FILE_STEMS = ("throughput",)
 _MARKERS = {"numpy": "o", "cupy": "^"}
 _LINES = {"float32": "-", "float64": ":"}
 
 
-def figures(result: Benchmark) -> Iterator[tuple[str, "Figure"]]:
-    """Yield the figure, with its name in `FILE_STEMS`."""
+def figures(result: Benchmark) -> Figures:
+    """Yield the figure: a panel each for the solvers, the fits and the memory."""
     figure, [[solvers, fits, shares]] = new_figure(1, 3, (4.8, 4.8))
     series: dict[tuple[str, str, str], list[Timing]] = defaultdict(list)
     for timing in result.timings:

@@ -14,8 +14,8 @@ from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem
 
 _DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-4, "float32")
-# The closeness at which two structures are as likely of one fold as not. Structure searches list
-# more distant pairs than tables of TM-scores do.
+# The closeness at which two structures are as likely of one fold as not, as set on `scop40` and on
+# `cath10k`. Structure searches list more distant pairs than tables of TM-scores do.
 _EVEN_CLOSENESS = 3.3e-5
 _EVEN_CLOSENESS_BY_TM_SCORES = 9e-6
 

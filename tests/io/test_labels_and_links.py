@@ -80,5 +80,4 @@ def test_levels():
     assert labels.fold.tolist() == [2, 2, 2, 3, 4, -1, 0, 0, 1]
     assert labels.superfamily.tolist() == [3, 3, 4, 5, -1, -1, 0, 1, 2]
     assert labels.family.tolist() == [0, 1, 2, 3, -1, -1, -1, -1, -1]
-    assert labels.select([4, 0]).fold.tolist() == [4, 2]
-    assert len(labels.select([])) == len(Labels.from_codes([])) == 0
+    assert len(Labels.from_codes([])) == 0

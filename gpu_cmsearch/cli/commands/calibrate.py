@@ -12,15 +12,14 @@ import typer
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
 from gpu_cmsearch.cli.console import note, print_table, show_progress
 from gpu_cmsearch.cli.options import BackendOption, JsonOption, SeedOption
+from gpu_cmsearch.cli.reports import SHOWN_EVALUES, check_outputs, number, save
 from gpu_cmsearch.core.choices import BackendName, Preset
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.runtime.atomic import atomic_path, check_output
+from gpu_cmsearch.runtime.atomic import atomic_path
 
 if TYPE_CHECKING:
     from gpu_cmsearch.calibration.assess import Assessment
     from gpu_cmsearch.calibration.relations import Relations
-
-_SHOWN_EVALUES = (0.01, 0.1, 1, 10)
 
 
 class Unlisted(StrEnum):
@@ -127,13 +126,15 @@ def command(
     fitting = fitting if tail is None else replace(fitting, tail=tail)
     fitting = fitting if length_term is None else replace(fitting, length_term=length_term)
     settings = Settings(scheme or Scheme.SUBJECT, 1.0 if weight is None else weight, fitting)
-    _check_outputs(output, json, plots, [scores, using, labels, relations, lengths, *decoys])
 
     from gpu_cmsearch.calibration import assess as assessing
     from gpu_cmsearch.calibration.fit import calibrate
     from gpu_cmsearch.io.calibration import evalue_lines, read_calibration, write_calibration
     from gpu_cmsearch.io.score_matrix import open_scores, read_lengths
+    from gpu_cmsearch.report.backgrounds import FILE_STEMS, figures
 
+    inputs = [scores, using, labels, relations, lengths, *decoys]
+    check_outputs([output, json], plots, FILE_STEMS, inputs)
     stored = read_calibration(using) if using else None
     related = _read_relations(labels, relations, unlisted)
     with ExitStack() as stack:
@@ -182,22 +183,7 @@ def command(
             progress=progress,
         )
     _print(assessment)
-    _save(assessment, json, plots)
-
-
-def _check_outputs(
-    output: Path | None, json: Path | None, plots: Path | None, inputs: list[Path | None]
-) -> None:
-    outputs = [path for path in (output, json) if path]
-    if plots:
-        from gpu_cmsearch.report.backgrounds import FILE_STEMS
-
-        plots.mkdir(parents=True, exist_ok=True)
-        outputs += [plots / f"{stem}.png" for stem in FILE_STEMS]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("Two outputs have the same name.")
-    for path in outputs:
-        check_output(path, inputs)
+    save(assessment.as_dict(), json, plots, figures(assessment))
 
 
 def _read_relations(
@@ -218,12 +204,12 @@ def _print(assessment: "Assessment") -> None:
     held_out = f"held out in {assessment.folds} parts" if assessment.folds > 1 else "not held out"
     print(f"{assessment.queries:,} queries, {held_out}. Under each E: dissimilar hits per query.\n")
     print_table(
-        ["scheme", "ROC50", "error", "ROC1", "error", *(f"E<={e:g}" for e in _SHOWN_EVALUES)],
+        ["scheme", "ROC50", "error", "ROC1", "error", *(f"E<={e:g}" for e in SHOWN_EVALUES)],
         [
             [
                 name,
                 *(f"{x:.4f}" for roc in (r.roc50, r.roc1) for x in (roc.value, roc.error)),
-                *(f"{r.false_hits_at(e):.3f}" if r.settings else "-" for e in _SHOWN_EVALUES),
+                *(number(r.false_hits_at(e)) for e in SHOWN_EVALUES),
             ]
             for name, r in results.items()
         ],
@@ -234,17 +220,3 @@ def _print(assessment: "Assessment") -> None:
             ["ROC50 by class", *classes],
             [[n, *(f"{r.by_class[c].value:.3f}" for c in classes)] for n, r in results.items()],
         )
-
-
-def _save(assessment: "Assessment", json_path: Path | None, plots: Path | None) -> None:
-    import json
-
-    from gpu_cmsearch.report.backgrounds import figures
-    from gpu_cmsearch.report.figure import save_figure
-
-    if json_path:
-        with atomic_path(json_path) as partial:
-            partial.write_text(json.dumps(assessment.as_dict(), indent=2) + "\n", encoding="utf-8")
-    if plots:
-        for stem, figure in figures(assessment):
-            save_figure(figure, plots / f"{stem}.png")

@@ -7,7 +7,7 @@ import typer
 
 from gpu_cmsearch.cli import reports
 from gpu_cmsearch.cli.console import note, print_table, show_progress
-from gpu_cmsearch.cli.model_report import report_models
+from gpu_cmsearch.cli.model_report import print_models
 from gpu_cmsearch.cli.options import (
     BackendOption,
     Columns,
@@ -17,14 +17,13 @@ from gpu_cmsearch.cli.options import (
     Score,
     SeedOption,
 )
-from gpu_cmsearch.cli.reports import interval, number
+from gpu_cmsearch.cli.reports import SHOWN_EVALUES, interval, number
 from gpu_cmsearch.core.choices import BackendName, Solver
 from gpu_cmsearch.core.errors import InputError
 
 if TYPE_CHECKING:
     from gpu_cmsearch.evaluation.summary import Report
 
-_SHOWN_EVALUES = (0.01, 0.1, 1, 10)
 _HEADINGS = {"family": "family", "superfamily": "superfamily", "fold": "fold"}
 _HEADINGS |= {"top_hit": "top hit", "roc1": "ROC1", "roc50": "ROC50"}
 
@@ -103,8 +102,23 @@ def command(
         options = Options.of(preset) if preset else db.options
         sources, options = db.sources, options.changed(solver=solver, alpha=alpha, beta=beta)
     if models:
-        settings = {"raw": raw, "folds": folds, "first_folds": first_folds, "seed": seed}
-        report_models(database, sources, options, json, plots, backend=backend, **settings)
+        from gpu_cmsearch.evaluation.models import evaluate_models
+        from gpu_cmsearch.report import models as figure4
+
+        reports.check_outputs([json], plots, figure4.FILE_STEMS, [database])
+        with show_progress() as progress:
+            modelled = evaluate_models(
+                sources,
+                options,
+                raw=raw,
+                folds=folds,
+                first_folds=first_folds,
+                seed=seed,
+                backend=backend,
+                progress=progress,
+            )
+        print_models(modelled)
+        reports.save(modelled, json, plots, figure4.figures(modelled))
         return
     reports.check_outputs([json], plots, FILE_STEMS, [database, labels, *queries, *table])
     with show_progress() as progress:
@@ -179,5 +193,5 @@ def _print(report: "Report") -> None:
         print(end="\n" * bool(report.with_homolog))
         print_table(
             ["E-value", "hits from another fold per query"],
-            [[f"{limit:g}", interval(first[false_hits_key(limit)])] for limit in _SHOWN_EVALUES],
+            [[f"{limit:g}", interval(first[false_hits_key(limit)])] for limit in SHOWN_EVALUES],
         )
