@@ -38,12 +38,7 @@ def posterior(
 
 def decode(probabilities: NDArray[np.float32], least: float = _LEAST_PROBABILITY) -> Alignment:
     """Return the alignment with the largest sum of probabilities, each less `least`."""
-    n, m = probabilities.shape
-    table, alignment = np.empty((n + 1, m + 1), np.float32), np.full(n, -1, np.int32)
-    np.subtract(probabilities, least, out=table[1:, 1:])
-    rows, columns = best_path(table)
-    alignment[rows] = columns
-    return alignment
+    return _decode(probabilities, np.float32(least))
 
 
 def same_residues(first: str, second: str) -> Alignment:
@@ -109,3 +104,17 @@ def _prefixes(
             above /= total
             unit, scale, total = unit / total, scale + np.log(total), 1.0
     return sums, scales, scale + np.log(total)
+
+
+@fast_math_kernel
+def _decode(probabilities: NDArray, least: float) -> NDArray:
+    """Compiled, because the same steps in NumPy add several percent to the time of a model."""
+    n, m = probabilities.shape
+    table = np.empty((n + 1, m + 1), np.float32)
+    for i in range(n):
+        for j in range(m):
+            table[i + 1, j + 1] = probabilities[i, j] - least
+    alignment, path = np.full(n, -1, np.int32), best_path(table)
+    for k in range(path.shape[1]):
+        alignment[path[0, k]] = path[1, k]
+    return alignment

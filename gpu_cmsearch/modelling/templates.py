@@ -45,9 +45,9 @@ _GAP_IF_REGULAR, _GAP_PER_BURIAL, _GAP_PER_CORE = 0.75, 0.035, 0.4
 _GAP_WITHOUT_COORDINATES = 0.3
 
 
-def encode(sequence: str) -> NDArray[np.uint8]:
+def encode(sequence: str) -> NDArray[np.intp]:
     """Number the residues. Only the 20 amino acids score, so U and O are unknown here."""
-    return Sequences.of([sequence.replace("U", "X").replace("O", "X")]).codes
+    return Sequences.of([sequence.replace("U", "X").replace("O", "X")]).codes.astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Shape:
         regular: (L,) the residue is inside a helix or a strand.
     """
 
-    codes: NDArray[np.uint8]
+    codes: NDArray[np.intp]
     points: NDArray[np.float32]
     descriptors: NDArray[np.int8]
     burial: NDArray[np.int64]
@@ -111,7 +111,7 @@ class Profile(NamedTuple):
     gaps: NDArray[np.float64]
     core: NDArray[np.float32]
 
-    def align(self, codes: NDArray[np.uint8]) -> NDArray[np.float32]:
+    def align(self, codes: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return the probability of each of a sequence's residues at each position."""
         return posterior(self.scores[codes], self.gaps)
 
