@@ -56,6 +56,7 @@ class Contents:
         if self._sources is None:
             made = self.store.comparisons()
             if not made.cover(self.record):
+                self._say_stale("comparisons")
                 made = compare_all(self.record, self.record, made, Comparer(*work), work)
             self._sources = made.added_to(self.record.given)
         return self._sources

@@ -21,11 +21,6 @@ _OTHER_EXTENSION = re.compile(r"\.\w*[A-Za-z]\w*~?$")
 _NAMED_IN_AN_ERROR = 10
 
 
-def structure_files(paths: Sequence[Path]) -> list[Path]:
-    """Return the files named, and the structure files in and below the folders named, once each."""
-    return [path for path, reason in _survey(paths) if reason is None]
-
-
 def read_structures(paths: Sequence[Path], *, progress: Progress = silent) -> dict[str, Chain]:
     """Read the first model of each file, plain or gzipped, as one `Chain` for each protein chain.
 

@@ -1,7 +1,7 @@
 """From hits to alignments, C-alpha models and their scores. `builder.Builder` is the way in.
 
 `bench.fit_models` fits the tables in `parameters`, and nothing else. Unless a comment says more, no
-sweep is on record for the other constants here, only that the proteins on which docs/modelling.md
+sweep is on record for the other constants here, only that the proteins on which docs/method.md
 reports took no part in choosing them.
 """
 
@@ -14,7 +14,7 @@ MAX_EVALUE = 0.1
 
 
 class Aligner(StrEnum):
-    """The ways to align a query to a template. docs/modelling.md describes them."""
+    """The ways to align a query to a template. docs/method.md describes them."""
 
     DIRECT = "direct"
     PROFILE = "profile"

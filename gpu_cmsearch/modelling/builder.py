@@ -89,9 +89,12 @@ class Builder:
         )
         for number, sequence in enumerate(queries.sequences):
             row = slice(*hits.indptr[number : number + 2])
-            found = zip(hits.indices[row].tolist(), hits.data[row].tolist(), strict=True)
-            ordered = sorted(found, key=lambda hit: -hit[1])
-            yield Query(sequence, {hit: value for hit, value in ordered if value >= _WEAKEST_HIT})
+            proteins, strongest = networks.domains.owners[hits.indices[row]], dict[int, float]()
+            found = zip(proteins.tolist(), hits.data[row].tolist(), strict=True)
+            for protein, value in sorted(found, key=lambda hit: -hit[1]):
+                if value >= _WEAKEST_HIT:
+                    strongest.setdefault(protein, value)
+            yield Query(sequence, strongest)
 
     def can_use(self, query: Query, template: int) -> bool:
         """Tell whether the template has coordinates, and the pair is within the limits of size."""

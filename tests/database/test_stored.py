@@ -4,8 +4,11 @@ The files named version1 were written by release 0.1.0, and version1.json has wh
 """
 
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -227,3 +230,17 @@ def test_the_manual_names_everything_that_is_stored(tmp_path):
     assert [
         name for name in names if not (name.isdecimal() or re.search(rf"[`/]{name}[`/]", page))
     ] == []
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forked_processes_read_an_open_database_together():
+    script = """
+import os, sys, gpu_cmsearch as cm
+db = cm.Database.open(sys.argv[1])
+child = os.fork()
+for _ in range(30):
+    db.describe()
+os._exit(child and os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", script, STORED / "version2.h5"], cwd=root, check=True)

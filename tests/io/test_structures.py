@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.io import coordinates
-from gpu_cmsearch.io.structures import read_structures, structure_files
+from gpu_cmsearch.io.structures import read_structures
 from tests.support.proteins import (
     THREE_LETTERS,
     atom_lines,
@@ -225,12 +225,14 @@ def test_nothing_usable_is_an_error(tmp_path):
         read_structures([tmp_path / "absent"])
 
 
-def test_each_file_is_found_once(tmp_path):
+def test_each_file_is_found_once(tmp_path, caplog):
     path = write_text(tmp_path / "a" / "x.pdb", pdb_text(A))
     (tmp_path / "a" / "circle").symlink_to(tmp_path)
     (tmp_path / "broken.pdb").symlink_to("absent")
     named = write_text(tmp_path / "model.txt", pdb_text(B))
-    assert structure_files([tmp_path, path, named]) == [path, named]
+    with caplog.at_level("INFO"):
+        assert list(read_structures([tmp_path, path, named])) == ["x", "model.txt"]
+    assert "a copy" not in caplog.text
 
 
 @pytest.mark.parametrize("other", ["b/x_A.pdb", "x_A.cif", "b/x.pdb"])

@@ -133,3 +133,14 @@ def test_what_cannot_work_is_refused_at_once(build, database, proteins, tmp_path
         pytest.raises(InputError, match="no coo"),
     ):
         predict(bare, query)
+
+
+def test_a_hit_to_the_second_domain_of_a_template_is_modelled(build, proteins, tmp_path):
+    chains = {name: chain for name, chain in proteins.items() if not name.endswith("m0")}
+    first, second = proteins["f0_m1"], proteins["f1_m1"]
+    xyz = np.concatenate([first.xyz, second.xyz - second.xyz[0] + first.xyz[-1] + [3.8, 0, 0]])
+    chains["fusion"] = Chain(first.sequence + second.sequence, xyz)
+    with build(tmp_path / "db", chains) as db:
+        assert db.index.networks.domains.any_cut
+        [found] = db.model({"q": proteins["f1_m0"].sequence})
+    assert "fusion" in {ranked.model.template for ranked in found.models}

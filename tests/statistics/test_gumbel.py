@@ -247,3 +247,10 @@ print(cm.fit_gumbel(scores, backend="numpy").mu.tolist())
         "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
     }
     assert run(**place) == run(**place)
+
+
+def test_chunks_fit_a_small_device(emulated):
+    scores = np.random.default_rng(0).gumbel(size=(40, 100))
+    expected = fit_gumbel(scores, backend="cupy").mu
+    emulated.budget = scores.nbytes
+    np.testing.assert_array_equal(fit_gumbel(scores, backend="cupy").mu, expected)

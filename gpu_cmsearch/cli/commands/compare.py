@@ -46,22 +46,19 @@ def command(
     """
     from gpu_cmsearch.core.options import Options
     from gpu_cmsearch.database import Database
-    from gpu_cmsearch.evaluation.comparison import ALPHAS, BETAS, compare
-    from gpu_cmsearch.io.labels import read_labels
     from gpu_cmsearch.report.comparison import FILE_STEMS, figures
 
     reports.check_outputs([json], plots, FILE_STEMS, [database, labels])
     with Database.open(database) as db, show_progress() as progress:
-        result = compare(
-            db.sources,
-            Options.of(preset) if preset else db.options,
-            alphas=alpha or ALPHAS,
-            betas=beta or BETAS,
+        result = db.compare(
+            Options.of(preset) if preset else None,
+            alphas=alpha,
+            betas=beta,
             solvers=solver,
             sample=sample or None,
             top=top,
-            labels=read_labels(labels) if labels else None,
-            tm_thresholds=tm_threshold or None,
+            labels=labels,
+            tm_thresholds=tm_threshold,
             seed=seed,
             backend=backend,
             progress=progress,

@@ -98,9 +98,10 @@ def command(
             "--models does not go with --labels, --tm-threshold, --queries, --table or "
             "--whole-folds, which are for judging hits."
         )
-    with Database.open(database) as db:
+    with Database.open(database) as db, show_progress() as progress:
         options = Options.of(preset) if preset else db.options
-        sources, options = db.sources, options.changed(solver=solver, alpha=alpha, beta=beta)
+        options = options.changed(solver=solver, alpha=alpha, beta=beta)
+        sources = db.sources_by(backend, progress)
     if models:
         from gpu_cmsearch.evaluation.models import evaluate_models
         from gpu_cmsearch.report import models as figure4

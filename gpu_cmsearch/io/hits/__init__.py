@@ -20,7 +20,7 @@ def read_hits(
 ) -> list[Hits]:
     """Read hit files, pipes or folders of files. Return one `Hits` for each kind of value.
 
-    Rows are as in the files, self hits and repeated pairs included. docs/formats.md has the
+    Rows are as in the files, self hits and repeated pairs included. docs/reference.md has the
     formats.
 
     Args:

@@ -18,6 +18,7 @@ from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.io.store.caches import pack_backgrounds, pack_index, read_backgrounds, read_index
 from gpu_cmsearch.io.store.group import Group, write
+from gpu_cmsearch.io.store.reading import open_for_hdf5
 from gpu_cmsearch.io.store.record import (
     PLACES,
     pack_hits,
@@ -53,11 +54,9 @@ class Store:
         if not is_database(path):
             what = "an HDF5 file, but not" if _head(path).startswith(_HDF5) else "not"
             raise InputError(f"{path} is {what} a gpu-cmsearch database.")
-        # Given a Python file, HDF5 takes no lock, which a file that is never changed in place does
-        # not need, and shares nothing with other handles that this process has on it.
         opened = ExitStack()
         self.close = weakref.finalize(self, opened.close)
-        raw = opened.enter_context(path.open("rb"))
+        raw = opened.enter_context(open_for_hdf5(path))
         self._stat = os.fstat(raw.fileno())
         with self._reading():
             file = opened.enter_context(h5py.File(raw, "r"))

@@ -51,6 +51,7 @@ def download(array: cupy.ndarray, out: NDArray | cupy.ndarray) -> None:
 
 def _in_pieces(move: Callable[..., None], host: NDArray, array: cupy.ndarray) -> None:
     here, there, device = host.reshape(-1), array.reshape(-1), cupy.cuda.Device().id
+    cupy.cuda.get_current_stream().synchronize()  # The default stream may differ by thread.
     size = PIECE_BYTES // host.itemsize
 
     def work(first: int) -> None:

@@ -151,7 +151,10 @@ def fit_gumbel(
         return to_host(kernels.fit(cut_tails(there, shares[span]), min_scores))
 
     fits = np.empty((rows, 3))
-    spans = [slice(0, rows)] if resident else row_spans(scores, kernels.CHUNK_BYTES)
+    chunk = kernels.CHUNK_BYTES
+    if device.xp is not np:  # Weights, masks and the sort of a tail take several times as much.
+        chunk = min(chunk, device.free_bytes() // 16)
+    spans = [slice(0, rows)] if resident else row_spans(scores, chunk)
     for span, result in zip(spans, device.map(fit, spans), strict=True):
         fits[span] = result
         progress("Fitting backgrounds", span.stop, rows)
