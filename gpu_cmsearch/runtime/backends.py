@@ -18,7 +18,7 @@ from gpu_cmsearch.runtime.windows import window_sums
 
 logger = logging.getLogger(__name__)
 
-_COMPILES = f"compiles kernels for up to about {GPU_COMPILE_SECONDS:g} s"
+_COMPILES = f"compiles kernels for about {GPU_COMPILE_SECONDS:g} s"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from gpu_cmsearch.runtime.threads import thread_count
 GPU_START_SECONDS = 2.0
 """Importing CuPy, making a context and loading cached kernels. Measured beside an H100."""
 
-GPU_COMPILE_SECONDS = 30.0
+GPU_COMPILE_SECONDS = 40.0
 """Compiling the kernels of a search, once on each computer. Measured there too."""
 
 

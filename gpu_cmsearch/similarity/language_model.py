@@ -110,6 +110,7 @@ class LanguageModel:
     def _run(self, texts: list[str], pooled: bool) -> NDArray[np.float32]:
         """Hooks take the wanted layers as they pass, so the others are not kept."""
         import torch
+        from torch.nn.attention import SDPBackend, sdpa_kernel
 
         vocabulary, kept = self._tokenizer.get_vocab(), []
         tokens = [
@@ -121,7 +122,9 @@ class LanguageModel:
             states = (output[0] if isinstance(output, tuple) else output)[:, 1:-1].float()
             kept.append(states.sum(dim=1) if pooled else states)
 
-        with ExitStack() as hooks, torch.inference_mode():
+        # cuDNN's attention would make a plan for each length, which takes far longer than a batch.
+        attention = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+        with ExitStack() as hooks, torch.inference_mode(), sdpa_kernel(attention):
             for layer in self._layers:
                 hooks.enter_context(layer.register_forward_hook(keep))
             ids = torch.tensor(tokens, device=self._device)

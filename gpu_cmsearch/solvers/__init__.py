@@ -77,20 +77,29 @@ def prepare(
 ) -> Runner:
     """Do the set-up of `propagate` once, for many batches of `unit_starts`."""
     settings = SolverSettings.checked(solver, alpha, beta, tol, dtype)
-    return load(Problem.checked(gamma, delta, links), settings, get_backend(backend))
+    return load(
+        Problem.checked(gamma, delta, links), settings, get_backend(backend), long_lived=True
+    )
 
 
 def load(
-    problem: Problem, settings: SolverSettings, backend: Backend, *, factor: bool = True
+    problem: Problem,
+    settings: SolverSettings,
+    backend: Backend,
+    *,
+    factor: bool = True,
+    long_lived: bool = False,
 ) -> Runner:
     """Return a solver that is ready on the back end's device.
 
-    With `factor` false, `two-step` makes no sparse factor, which a few rows would not repay.
+    With `factor` false, `two-step` makes no sparse factor, which a few rows would not repay. Only a
+    `long_lived` solver repays ordering a graph that fits in the device's cache.
     """
     if settings.solver == Solver.BARTELS_STEWART:
         from gpu_cmsearch.solvers.direct import Factorisation
 
         return Factorisation(problem, backend).load(settings)
     device = primitives(__name__, backend.xp)
-    program = compile_program(problem, settings, substitutes=factor and device.SUBSTITUTES)
+    substitutes, cached = factor and device.SUBSTITUTES, 0 if long_lived else device.CACHED_NODES
+    program = compile_program(problem, settings, substitutes=substitutes, cached_nodes=cached)
     return device.load(program, settings.dtype)

@@ -5,6 +5,7 @@ chooses how many go in a panel, and runs the same steps on each batch. The packa
 and `cuda` each have these primitives:
 
     SUBSTITUTES                    whether programs may hold `Substitution` steps
+    CACHED_NODES                   how many nodes need no order to stay in the cache
     load(program, dtype)           a `Runner`, in float32 or float64
     select_top(scores, k, floor)   the `columns` and `values` of `Top`, for a dense array's rows
     eigh(matrix)                   the eigenvalues and eigenvectors of a symmetric matrix

@@ -26,10 +26,13 @@ _FLUSH_SHARE = 0.2  # Of the error allowed, the share spent on treating tiny val
 _MAX_ITERATIONS = 100_000
 
 
-def compile_program(problem: Problem, settings: SolverSettings, *, substitutes: bool) -> Program:
+def compile_program(
+    problem: Problem, settings: SolverSettings, *, substitutes: bool, cached_nodes: int = 0
+) -> Program:
     """Return steps whose result is within `settings.tol` of the solution, rounding aside.
 
-    The bound holds for every start vector of Euclidean length at most 1.
+    The bound holds for every start vector of Euclidean length at most 1. A graph of up to
+    `cached_nodes` is only sorted by degree, which changes no bit of the result.
     """
     norm = problem.link_norm()
     allowed = max(settings.tol / max(norm, settings.tol), float(np.finfo(settings.dtype).eps) / 4)
@@ -39,11 +42,10 @@ def compile_program(problem: Problem, settings: SolverSettings, *, substitutes: 
     def arrange(side: tuple[csr_array, float]) -> tuple[Factor | None, NDArray, NDArray]:
         graph, weight = side
         factor = cheap_factor(graph, weight, term_count(weight, budget)) if may_factor else None
-        return (
-            (factor, factor.order, np.ones(graph.shape[0], bool))
-            if factor
-            else (None, *local_order(graph))
-        )
+        if not factor and graph.shape[0] > cached_nodes:
+            return None, *local_order(graph)
+        order = factor.order if factor else np.argsort(np.diff(graph.indptr), kind="stable")
+        return factor, order, np.ones(graph.shape[0], bool)
 
     sides = ((problem.sequence, settings.alpha), (problem.structure, settings.beta))
     (sequence_factor, rows, main), (structure_factor, columns, _) = thread_map(arrange, sides)

@@ -15,6 +15,7 @@ from gpu_cmsearch.solvers.cpu.results import best_in_panel, write_rows
 from gpu_cmsearch.solvers.program import Product, Program, Substitution, Term, Top
 
 SUBSTITUTES = True
+CACHED_NODES = 0  # Order always pays here, since it lets a step skip rows.
 
 Rows = NDArray[np.intp]
 

@@ -18,6 +18,9 @@ from gpu_cmsearch.solvers.cuda.selection import pick_entries, select_top
 from gpu_cmsearch.solvers.program import Program, Top
 
 SUBSTITUTES = False
+# Their strips fit in an H100's L2. Ordering them would save 3 ms in 8,000 queries, and cost 16 ms
+# and the loading of Numba.
+CACHED_NODES = 1 << 15
 
 BATCH_BYTES = 2 << 30  # On an H100, a quarter of it is 4% slower.
 MOST_ROWS = 1 << 16
