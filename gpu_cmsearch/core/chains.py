@@ -21,10 +21,12 @@ class Chain:
     Attributes:
         sequence: One upper-case letter a residue.
         xyz: (L, 3) C-alpha coordinates in Å, all finite.
+        plddt: (L,) a predictor's confidence from 0 to 100, or None for an experimental structure.
     """
 
     sequence: str
     xyz: NDArray[np.float32]
+    plddt: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         xyz = np.ascontiguousarray(self.xyz, np.float32)
@@ -33,6 +35,11 @@ class Chain:
         if not np.isfinite(xyz).all():
             raise InputError("Some coordinates are not numbers.")
         object.__setattr__(self, "xyz", xyz)
+        if self.plddt is not None:
+            plddt = np.ascontiguousarray(self.plddt, np.float32)
+            if plddt.shape != (len(self),) or not ((plddt >= 0) & (plddt <= 100)).all():
+                raise InputError(f"{len(self)} residues need as many pLDDT values, from 0 to 100.")
+            object.__setattr__(self, "plddt", plddt)
 
     def __len__(self) -> int:
         return len(self.sequence)

@@ -38,6 +38,7 @@ class Rows:
     value: NDArray[np.float64]
     ranges: NDArray[np.int32] | None
     pieces: Pieces | None
+    reported: NDArray[np.float64] | None
 
     def __len__(self) -> int:
         return len(self.value)
@@ -51,6 +52,7 @@ class Rows:
             value=self.value[rows],
             ranges=None if self.ranges is None else self.ranges[rows],
             pieces=None if self.pieces is None else self.pieces.select(rows),
+            reported=None if self.reported is None else self.reported[rows],
         )
 
     def best(self) -> Self:
@@ -73,7 +75,7 @@ class Rows:
 
 
 def details(tables: Sequence[Rows]) -> dict[str, Any]:
-    """Return the `value`, `ranges` and `pieces` of some tables' rows, one after another."""
+    """Return all but the ends of some tables' rows, one table after another."""
     joined: dict[str, Any] = {"value": np.concatenate([table.value for table in tables])}
     if any(table.ranges is not None for table in tables):
         joined["ranges"] = np.concatenate(
@@ -81,6 +83,10 @@ def details(tables: Sequence[Rows]) -> dict[str, Any]:
         )
     if any(table.pieces for table in tables):
         joined["pieces"] = Pieces.concatenate(t.pieces or Pieces.of([()] * len(t)) for t in tables)
+    if any(table.reported is not None for table in tables):
+        joined["reported"] = np.concatenate(
+            [np.full(len(t), np.inf) if t.reported is None else t.reported for t in tables]
+        )
     return joined
 
 
@@ -94,6 +100,7 @@ class Hits(Rows):
         ranges: (rows, 4) first and last aligned residue, counted from 1, of the query and then
             of the target; 0 where unknown. None if no row has any.
         pieces: Each row's separate ranges and their alignments, which `ranges` spans; or None.
+        reported: The tool's own E-values, where the value is something else. They are only shown.
     """
 
     kind: Kind
@@ -104,6 +111,7 @@ class Hits(Rows):
     searched: NDArray[np.int32]
     ranges: NDArray[np.int32] | None = None
     pieces: Pieces | None = None
+    reported: NDArray[np.float64] | None = None
 
     @classmethod
     def from_codes(
@@ -117,6 +125,7 @@ class Hits(Rows):
         searched: ArrayLike = (),
         ranges: NDArray[np.int32] | None = None,
         pieces: Pieces | None = None,
+        reported: NDArray[np.float64] | None = None,
     ) -> "Hits":
         """Make hits from indices into `names`, which may be in any order and may repeat.
 
@@ -128,7 +137,17 @@ class Hits(Rows):
         is_query = np.zeros(len(ids), bool)
         is_query[query] = is_query[searched] = True
         queries = np.flatnonzero(is_query).astype(np.int32)
-        return cls(kind, ids, query, target, np.asarray(value, np.float64), queries, ranges, pieces)
+        return cls(
+            kind,
+            ids,
+            query,
+            target,
+            np.asarray(value, np.float64),
+            queries,
+            ranges,
+            pieces,
+            reported,
+        )
 
     @classmethod
     def from_rows(cls, kind: str, rows: Iterable[tuple[str, str, float]]) -> "Hits":
@@ -163,6 +182,7 @@ class Hits(Rows):
             searched=self.searched,
             ranges=self.ranges,
             pieces=self.pieces,
+            reported=self.reported,
         )
 
 

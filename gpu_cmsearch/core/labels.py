@@ -67,3 +67,18 @@ class Labels:
         closeness[(ours < 0) | (theirs < 0)] = Relation.UNKNOWN
         relation.put(near, closeness)
         return relation
+
+
+@dataclass(frozen=True)
+class Classification:
+    """What label files say.
+
+    Attributes:
+        codes: Each protein's, by its id.
+        names: The name of each group, by its code: `a.1.1` is `Globin-like`.
+        aliases: Other names of the proteins, such as the numbers that ECOD's files have, and ids.
+    """
+
+    codes: dict[str, str]
+    names: dict[str, str]
+    aliases: dict[str, str]

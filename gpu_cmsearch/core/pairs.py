@@ -10,7 +10,7 @@ from gpu_cmsearch.core.hits import Hits, Kind, Rows, details
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pieces import Pieces
 
-_LEAST_EVALUE = 1e-300
+LEAST_EVALUE = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Pairs(Rows):
     value: NDArray[np.float64]
     ranges: NDArray[np.int32] | None = None
     pieces: Pieces | None = None
+    reported: NDArray[np.float64] | None = None
 
     @classmethod
     def of(
@@ -37,7 +38,7 @@ class Pairs(Rows):
         """
         numbers = np.arange(len(hits.ids), dtype=Protein) if numbers is None else numbers
         ends = numbers[hits.query], (numbers if targets is None else targets)[hits.target]
-        rows = cls(hits.kind, *ends, hits.value, hits.ranges, hits.pieces)
+        rows = cls(hits.kind, *ends, hits.value, hits.ranges, hits.pieces, hits.reported)
         known = (rows.query >= 0) & (rows.target >= 0)
         return (rows if known.all() else rows.select(known)).best()
 
@@ -56,7 +57,7 @@ class Pairs(Rows):
         if self.kind not in (Kind.EVALUE, Kind.PVALUE):
             return None
         scale = database_size if self.kind == Kind.PVALUE else 1
-        return (self.value * scale).clip(_LEAST_EVALUE)
+        return (self.value * scale).clip(LEAST_EVALUE)
 
 
 def joined(tables: Iterable[Pairs | None]) -> tuple[Pairs, ...]:

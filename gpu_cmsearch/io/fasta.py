@@ -3,7 +3,7 @@
 import logging
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -94,3 +94,8 @@ def _reason_to_skip(residues: str, earlier: int | None) -> str | None:
     if len(residues) >= _SHORTEST_DNA and not residues.strip("ACGTUN") and len(set(residues)) > 3:
         return "it is DNA or RNA, so translate it first"
     return None
+
+
+def described_records(paths: Sequence[Path]) -> Iterator[tuple[str, str, str]]:
+    """Yield each id, sequence and description."""
+    return ((*record, "") for path in paths for record in fasta_records(path))

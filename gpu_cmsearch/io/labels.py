@@ -2,9 +2,11 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.labels import Classification
 from gpu_cmsearch.io.delimited import Row, column_key, find_header, rows
 from gpu_cmsearch.io.text import open_text
 
@@ -68,3 +70,8 @@ def _code_columns(row: Row) -> list[int]:
         for i, cell in enumerate(row.cells)
         if _CODE.fullmatch(cell) and not re.fullmatch(r"\d\d?\.\d\d\.20\d\d", cell)
     ]
+
+
+def read_classification(paths: Sequence[Path]) -> Classification:
+    """Read the files of one classification."""
+    return Classification({k: v for path in paths for k, v in read_labels(path).items()}, {}, {})

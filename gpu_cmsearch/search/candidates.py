@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.numbering import Column
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.runtime.arrays import Array, Csr, namespace, to_device, to_host
@@ -79,7 +79,8 @@ class Finder:
 
         def inverse_evalues(pairs: Pairs) -> Array:
             evalues = pairs.evalues(weighting.sequences)
-            return xp.zeros(len(pairs)) if evalues is None else 1 / evalues
+            evalues = pairs.reported if evalues is None else evalues
+            return xp.zeros(len(pairs)) if evalues is None else 1 / evalues.clip(LEAST_EVALUE)
 
         queries = replace(queries, pairs=to_device(queries.pairs, xp))
         direct = [
