@@ -22,7 +22,11 @@ OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", help="Write here instead of to standard output.")
 ]
 QueriesPath = Annotated[
-    Path, typer.Argument(metavar="QUERIES", help="FASTA, or a table of hits against the database.")
+    Path, typer.Argument(metavar="QUERIES", help="FASTA, or a table of hits; - is standard input.")
+]
+QueryPaths = Annotated[
+    list[Path],
+    typer.Argument(metavar="QUERIES...", help="FASTA, or tables of hits; - is standard input."),
 ]
 
 
@@ -33,10 +37,16 @@ def _files(text: str) -> Any:
 SequenceHits = Annotated[list[Path] | None, _files("All-against-all sequence hits.")]
 StructureHits = Annotated[list[Path] | None, _files("All-against-all structure hits.")]
 Structures = Annotated[
-    list[Path] | None, _files("PDB or mmCIF, compared here if no table has them.")
+    list[Path] | None, _files("PDB, mmCIF, their archives or a Foldseek database.")
 ]
-Sequences = Annotated[Path | None, typer.Option(help="FASTA, compared here if no table has them.")]
-LabelsOption = Annotated[Path | None, typer.Option(help="A SCOP or CATH code for each id.")]
+Sequences = Annotated[
+    list[Path] | None,
+    typer.Option(help="FASTA, compared here if no table has them. May be repeated."),
+]
+LabelsOption = Annotated[
+    list[Path] | None,
+    typer.Option(help="SCOP, CATH or ECOD codes, or their names. May be repeated."),
+]
 LinksOption = Annotated[
     Path | None, typer.Option(help="Sequence, structure and weight of links other than same-id.")
 ]

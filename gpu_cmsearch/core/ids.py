@@ -1,25 +1,20 @@
 """Recognising one protein under the names that different tools give it."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 
 from gpu_cmsearch.core.hits import Hits
-
-_EXTENSION = re.compile(
-    r"(?:\.(?:pdb\d*|ent|cif|mmcif|bcif|fa|faa|fasta|seq|a3m|hhm|hmm|hhr)(?:\.(?:gz|zstd?|bz2))?"
-    r"|\.(?:gz|zstd?|bz2))"
-    r"(?P<chain>(?:_MODEL_\d+)?(?:[_:](?:\d+,)?(?:[A-Za-z0-9]{1,4}(?:-\d+)?|_))?)$",
-    re.IGNORECASE,
+from gpu_cmsearch.core.spellings import (
+    accession,
+    folder,
+    full,
+    near,
+    original,
+    plain_name,
+    shortened,
+    stem,
 )
-# After an underscore only letters pass for a chain: `orf_1` is not a chain of `orf`.
-_CHAIN = re.compile(
-    r"(?:(?:_MODEL_\d+)?_(?:[a-z]|[A-Z]{1,2})(?:-\d+)?|_MODEL_\d+|:(?:\d+,)?\w{1,4})$"
-)
-_TAGS = {"sp", "tr", "ref", "gb", "emb", "dbj", "pir", "prf", "lcl", "bbs", "tpg", "tpe", "tpd"}
-_MMSEQS_PREFIX = re.compile(r"^(?:consensus_)?(?:uc)?")
-_SEPARATOR = re.compile(r"[./\\|:_]")
 
 _Forms = Callable[[str], Iterable[str]]
 
@@ -30,39 +25,31 @@ def examples(names: Iterable[str]) -> str:
     return ", ".join(first[:3]) + (" and more" if first[3:] else "")
 
 
-def plain_name(name: str) -> str:
-    """Remove a path's folders and known extensions: `pdb/d1cg5a_.pdb` is `d1cg5a_`.
-
-    A chain stays, written as Foldseek does: `1abc.cif:A` is `1abc_A`.
-    """
-    # With no extension, `Q9XYZ1/12-140` is a region of a protein rather than a path.
-    if re.search(r"/\d+(-\d+)?$", name):
-        return name
-    return _without_extension(re.split(r"[/\\]", name)[-1]) or name
-
-
 def join_ids(
     names: Sequence[str], known: Sequence[str], id_map: Mapping[str, str] | None = None
 ) -> list[str]:
     """Return for each name the known id that it denotes, or else the name itself.
 
     An exact match comes first, then `id_map` (read either way), then rules that set aside
-    extensions, folders, database tags and chains, on either side. A rule joins two ids only if no
-    other id on either side fits, so it never makes one protein of two.
+    extensions, folders, database tags, archives' own naming and chains, on either side. Several
+    names get one id only if they are spellings or copies of one protein: a rule that drops a chain
+    applies only where no other id on either side fits.
     """
     ids = set(known)
     if ids.issuperset(names):
         return list(names)
     meant = {}
     if id_map:
-        sources = _group(id_map.keys() & ids, lambda name: [id_map[name]])
+        sources = group_by(id_map.keys() & ids, lambda name: [id_map[name]])
         for name in set(names) - ids:
             key = name if name in id_map or name in sources else plain_name(name)
             if key in id_map:
                 meant[name] = id_map[key]
             elif len(sources.get(key, ())) == 1:
                 meant[name] = sources[key][0]
-    joined = _join_by_rules(set(map(meant.get, names, names)), ids)
+    asked = set(map(meant.get, names, names))
+    joined = _join_by_rules(asked, ids)
+    joined |= _join_repeats(asked, ids, joined)
     joined |= {name: to if to in ids else joined.get(to, name) for name, to in meant.items()}
     return [name if name in ids else joined.get(name, name) for name in names]
 
@@ -72,7 +59,7 @@ def unify(hits: Hits) -> Hits:
 
     BLAST does this to a database made with `-parse_seqids`. The longer name is kept.
     """
-    tagged = _group((name for name in hits.ids if "|" in name), lambda name: [_accession(name)])
+    tagged = group_by((name for name in hits.ids if "|" in name), lambda name: [accession(name)])
     if not tagged:
         return hits
     queries = {hits.ids[i] for i in hits.searched.tolist()}
@@ -90,12 +77,12 @@ def _join_by_rules(names: set[str], known: set[str]) -> dict[str, str]:
     joined: dict[str, str] = {}
     if not (free and unclaimed):
         return joined
-    near = _near(min(free, unclaimed, key=len), names | known)
-    names, known = names & near, known & near
+    close = near(min(free, unclaimed, key=len), names | known)
+    names, known = names & close, known & close
     # Lossy forms meet only full ones: `x_A` and `x_B` both shorten to `x`, yet differ.
-    rules = [(_stem, _stem), (_full, _full), (_shortened, _full), (_full, _shortened)]
+    rules = [(_stem, _stem), (_full, _full), (shortened, _full), (_full, shortened)]
     for name_forms, known_forms in rules:
-        ours, theirs = _group(names, name_forms), _group(known, known_forms)
+        ours, theirs = group_by(names, name_forms), group_by(known, known_forms)
         pairs = {
             (ours[form][0], theirs[form][0])
             for form in ours.keys() & theirs.keys()
@@ -111,64 +98,49 @@ def _join_by_rules(names: set[str], known: set[str]) -> dict[str, str]:
     return joined
 
 
-def _near(few: set[str], ids: set[str]) -> set[str]:
-    """Narrow `ids` to those that may share a form with one of `few`, which spares the rules.
+def _join_repeats(names: set[str], known: set[str], joined: dict[str, str]) -> dict[str, str]:
+    """Join the names that are left as one protein for each group of spellings and copies."""
+    if not ((left := names - known - joined.keys()) and known):
+        return {}
+    close = near(min(left, known, key=len), names | known)
+    names, known = names & close, known & close
+    theirs, found = group_by(known, _original), dict[str, str]()
+    groups = group_by(names, _original)
+    # Files of one name in two folders may well be two proteins.
+    groups = {form: same for form, same in groups.items() if len(set(map(folder, same)) - {""}) < 2}
+    by_chain = _join_by_rules(set(groups), set(theirs))
+    for form, same in groups.items():
+        ids = theirs.get(by_chain.get(form, form), [])
+        if len(ids) > 1:  # The known ones include copies.
+            ids = [name for name in ids if original(name) == stem(name)]
+        if len(ids) == 1:
+            found |= {name: ids[0] for name in same if name in left}
+    return found
 
-    Forms are cut from an id at separators, so an id holds the longest word of each of its forms.
-    """
-    if 4 * len(few) > len(ids):
-        return ids
-    forms = (form for name in few for form in (*_stem(name), *_shortened(name)))
-    words = {max(_SEPARATOR.split(form), key=len) for form in forms}
-    words |= {"uc" + word for word in words}
-    return {name for name in ids if not words.isdisjoint(_SEPARATOR.split(name))}
+
+def merge_copies(names: Sequence[str], known: Collection[str]) -> list[str]:
+    """Give one name to the new names that differ only in extensions or as copies."""
+    groups = group_by((name for name in names if name not in known), lambda name: [original(name)])
+    merged = {name: form for form, same in groups.items() if same[1:] for name in same}
+    return [merged.get(name, name) for name in names]
 
 
-def _group(names: Iterable[str], forms: _Forms) -> dict[str, list[str]]:
+def _stem(name: str) -> list[str]:
+    return [stem(name)]
+
+
+def _full(name: str) -> list[str]:
+    return [full(name)]
+
+
+def _original(name: str) -> list[str]:
+    return [full(original(name))]
+
+
+def group_by(names: Iterable[str], forms: _Forms) -> dict[str, list[str]]:
+    """Return the names that have each form."""
     groups = defaultdict(list)
     for name in names:
         for form in forms(name):
             groups[form].append(name)
     return dict(groups)
-
-
-def _without_extension(name: str) -> str:
-    if not (match := _EXTENSION.search(name)):
-        return name
-    chain = re.sub(r":(\d+,)?", "_", re.sub(r":(\d+,)?_$", "", match["chain"]))
-    return name[: match.start()] + chain
-
-
-def _accession(name: str) -> str:
-    """Return what BLAST's `-parse_seqids` makes of an NCBI-style id."""
-    tag, *fields = name.split("|")
-    if tag == "gi" and len(fields) > 2:
-        return _accession("|".join(fields[1:]))
-    if tag in ("pdb", "gnl") and len(fields) > 1 and fields[1]:
-        return ("_" if tag == "pdb" else ":").join(fields[:2])
-    if tag in _TAGS or tag in ("pdb", "gi"):
-        return next(filter(None, fields), name)
-    return name
-
-
-def _stem(name: str) -> list[str]:
-    return [_without_extension(name)]
-
-
-def _full(name: str) -> list[str]:
-    """The one form that keeps all that tells a protein from another, its chain included."""
-    return [_accession(plain_name(name))]
-
-
-def _shortened(name: str) -> set[str]:
-    """The full form, and those that drop a chain or that MMseqs2 cuts from it."""
-    (full,) = _full(name)
-    forms = {full, _CHAIN.sub("", full), _MMSEQS_PREFIX.sub("", full)}
-    if match := _EXTENSION.search(name):
-        forms.add(_accession(plain_name(name[: match.start()])))
-    tag, *fields = name.split("|")
-    if tag in ("sp", "tr", "gnl"):
-        forms.update(fields[1:2])
-    elif tag == "pdb":
-        forms.update(fields[:1])
-    return forms - {""}

@@ -28,6 +28,8 @@ class Record:
         given: With none of the hits or embeddings that are made here.
         compare_sequence: The proteins whose sequences came in no table, and so are compared here.
             Likewise `compare_structure`.
+        descriptions: The rest of each protein's FASTA header, or "".
+        group_names: The name of a class, fold, superfamily or family, by its code.
     """
 
     options: Options
@@ -35,10 +37,18 @@ class Record:
     given: Sources
     compare_sequence: NDArray[np.bool_]
     compare_structure: NDArray[np.bool_]
+    descriptions: list[str]
+    group_names: dict[str, str]
 
     @classmethod
     def empty(cls, options: Options) -> "Record":
         nobody, links = np.zeros(0, bool), Pairs.of(Hits.from_rows(Kind.SCORE, ()))
         return cls(
-            options, (), Sources([], nobody, nobody, (), (), links, [], [], []), nobody, nobody
+            options,
+            (),
+            Sources([], nobody, nobody, (), (), links, [], [], []),
+            nobody,
+            nobody,
+            [],
+            {},
         )

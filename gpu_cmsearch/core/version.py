@@ -7,6 +7,6 @@ CACHE_VERSIONS = {
     "sequence_hits": 1,  # Those, the aligner's scores and its P-values.
     "structure_hits": 1,  # The filter and the structure aligner.
     "embeddings": 1,  # The pooling of a language model's states.
-    "index": 1,  # Weights, domains, networks and the fitted ranking.
+    "index": 2,  # Weights, domains, networks and the fitted ranking.
 }
 """Raise one whenever what it names changes, so that stored copies are made again."""

@@ -14,6 +14,7 @@ from gpu_cmsearch.database.inputs import (
     Inputs,
     Link,
     Named,
+    Several,
     Structures,
     Tables,
     Vectors,
@@ -42,9 +43,9 @@ class Database(Searchable):
         *,
         sequence_hits: Tables | None = None,
         structure_hits: Tables | None = None,
-        sequences: Named | None = None,
+        sequences: Several | None = None,
         structures: Structures | None = None,
-        labels: Named | None = None,
+        labels: Several | None = None,
         links: File | Sequence[Link] | None = None,
         id_map: Named | None = None,
         embeddings: Vectors | None = None,
@@ -78,7 +79,7 @@ class Database(Searchable):
             sequences: FASTA. Those that no table names are compared here.
             structures: PDB or mmCIF files, or folders. Those that no table names are compared by
                 TM-align. They supply the sequences too, if `sequences` is not given.
-            labels: SCOP or CATH codes.
+            labels: SCOP, CATH or ECOD codes, and the names of their groups.
             links: (sequence, structure, weight), in place of a sequence's link to its own id.
             id_map: Other names of proteins.
             embeddings: A vector for each sequence, from a language model.
@@ -100,9 +101,9 @@ class Database(Searchable):
         *,
         sequence_hits: Tables | None = None,
         structure_hits: Tables | None = None,
-        sequences: Named | None = None,
+        sequences: Several | None = None,
         structures: Structures | None = None,
-        labels: Named | None = None,
+        labels: Several | None = None,
         links: File | Sequence[Link] | None = None,
         id_map: Named | None = None,
         embeddings: Vectors | None = None,
@@ -137,7 +138,7 @@ class Database(Searchable):
 
     def model(
         self,
-        queries: Named,
+        queries: Several,
         *,
         top: int = TOP,
         max_evalue: float = MAX_EVALUE,
@@ -159,7 +160,7 @@ class Database(Searchable):
         *,
         raw: bool = False,
         baselines: bool = False,
-        labels: Named | None = None,
+        labels: Several | None = None,
         tm_thresholds: Sequence[float] | None = None,
         subsets: Mapping[str, Sequence[str]] | None = None,
         tables: Mapping[str, Sequence[Hits]] | None = None,
@@ -173,7 +174,7 @@ class Database(Searchable):
         mapper: Mapper | None = None,
     ) -> "Evaluation":
         """Cross-validate: see `evaluation.evaluate`. `options` take the place of the database's."""
-        labels = labels and load_labels(labels)
+        labels = labels and load_labels(labels).codes
         settings = _keywords(locals(), "options")
         from gpu_cmsearch.evaluation import evaluate
 
@@ -188,7 +189,7 @@ class Database(Searchable):
         solvers: Sequence[str] | None = None,
         sample: int | None = 1000,
         top: int | None = None,
-        labels: Named | None = None,
+        labels: Several | None = None,
         tm_thresholds: Sequence[float] | None = None,
         seed: int = 0,
         backend: str = "auto",
@@ -196,7 +197,7 @@ class Database(Searchable):
         progress: Progress = silent,
     ) -> "Comparison":
         """Compare the solvers: see `evaluation.compare`."""
-        labels = labels and load_labels(labels)
+        labels = labels and load_labels(labels).codes
         settings = _keywords(locals(), "options")
         settings["sample"] = sample  # Here None means all.
         from gpu_cmsearch.evaluation import compare

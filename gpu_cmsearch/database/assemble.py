@@ -1,6 +1,7 @@
 """The door of a database: inputs are read and joined here, and past it proteins are numbers."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -17,14 +18,15 @@ from gpu_cmsearch.core.limits import MAX_PROTEINS
 from gpu_cmsearch.core.pairs import Pairs, joined, renumbered
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.database.chains import identical_chains, is_fragment
 from gpu_cmsearch.database.inputs import (
     Inputs,
+    described_sequences,
     load_embeddings,
     load_hits,
     load_id_map,
     load_labels,
     load_links,
-    load_sequences,
     load_structures,
 )
 from gpu_cmsearch.database.names import Names
@@ -35,6 +37,8 @@ from gpu_cmsearch.similarity.embeddings import stack
 logger = logging.getLogger(__name__)
 
 _LEAST_OVERLAP = 0.1  # Of the smaller network. Below this the ids are taken not to match.
+# In a FASTA header, the number that ECOD names the structure's file by.
+_ECOD_NUMBER = re.compile(r"^(?:ECOD_)?(\d{9})\||\buid:(\d{9})\b")
 
 
 @dataclass
@@ -89,19 +93,23 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     links = {(had.ids[a], had.ids[b]): weight for a, b, weight in ends}
 
     # The small files go first, so that a fault in one shows at once.
-    names = Names(list(had.ids), load_id_map(inputs.id_map))
-    labels, new_links = load_labels(inputs.labels), load_links(inputs.links)
+    classes, new_links = load_labels(inputs.labels), load_links(inputs.links)
+    names = Names(list(had.ids), load_id_map(inputs.id_map), dict(classes.aliases))
     vectors = load_embeddings(inputs.embeddings)
-    fasta = {} if inputs.sequences is None else load_sequences(inputs.sequences)
-    fasta = names.keyed(fasta, "sequences", distinct_from=sequences.raw)
+    fasta, descriptions = _sequences(inputs, names, sequences.raw)
     tables = load_hits(inputs.sequence_hits, "sequence", inputs.columns[0], inputs.score[0])
     sequence_tables = [names.table(table, "sequence hits") for table in tables]
     tables = load_hits(inputs.structure_hits, "structure", inputs.columns[1], inputs.score[1])
-    chains = names.keyed(load_structures(inputs.structures, progress), "structures", structures.raw)
+    if chains := load_structures(inputs.structures, progress):
+        logger.info("Read %s structures.", f"{len(chains):,}")
+        chains = names.structures(chains, sequences.raw | fasta, structures.raw)
+    for table in tables:
+        names.learnt |= identical_chains(table, names.known, structures.members | chains.keys())
     structure_tables = [names.table(table, "structure hits") for table in tables]
     links |= names.links(new_links)
-    labels = by_id(had.labels) | names.matching(labels, "label")
+    labels = by_id(had.labels) | names.matching(classes.codes, "label")
     vectors = names.matching(vectors, "embedding")
+    descriptions = by_id(old.descriptions) | descriptions
     if len(names.known) > MAX_PROTEINS:
         raise LimitError(f"The inputs name more than {MAX_PROTEINS:,} proteins.")
 
@@ -110,8 +118,11 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     sequences.members.update(name for name, _ in links)
     structures.members.update(name for _, name in links)
     if not structures.members:
+        if tables:
+            raise InputError("The structure hits' file holds no hits, and so names no protein.")
         raise InputError("A database needs structures: give --structure-hits or --structures.")
-    own = {} if fasta else {n: c.sequence for n, c in chains.items() if n not in sequences.raw}
+    lacking = (name for name in chains if name not in sequences.raw)
+    own = {name: chains[name].sequence for name in lacking if not fasta or is_fragment(name)}
     if fasta or sequence_tables or not own:
         _check_overlap(sequences.members, structures.members, links)
     sequences.take(own, [])
@@ -151,7 +162,25 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
         given,
         marks(by_id(old.compare_sequence.tolist()), sequences.uncompared),
         marks(by_id(old.compare_structure.tolist()), structures.uncompared),
+        [descriptions.get(name, "") for name in ids],
+        old.group_names | classes.names,
     )
+
+
+def _sequences(
+    inputs: Inputs, names: Names, known: Collection[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the given sequences by id, and the descriptions of those that have one."""
+    records = list(described_sequences(inputs.sequences))
+    if not records:
+        return {}, {}
+    logger.info("Read %s sequences.", f"{len(records):,}")
+    ids = names.sequences([name for name, _, _ in records], known)
+    for to, (name, _, description) in zip(ids, records, strict=True):
+        if number := _ECOD_NUMBER.search(f"{name} {description}"):
+            names.learnt[number[1] or number[2]] = to
+    joined = list(zip(ids, records, strict=True))
+    return {to: r[1] for to, r in joined}, {to: r[2] for to, r in joined if r[2]}
 
 
 def _check_overlap(

@@ -19,6 +19,7 @@ from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.comparisons import Work, compare_all
 from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
 from gpu_cmsearch.similarity.sequence import Comparer
 
 logger = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class Contents:
             if not made.cover(self.record):
                 self._say_stale("comparisons")
                 made = compare_all(self.record, self.record, made, Comparer(*work), work)
-            self._sources = made.added_to(self.record.given)
+            self._sources = in_sequence_numbering(made.added_to(self.record.given))
         return self._sources
 
     def index(self, work: Work) -> Index:

@@ -1,5 +1,6 @@
 """What a database or a search is given, read from files or taken as it is."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
@@ -12,11 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits
-from gpu_cmsearch.core.ids import unify
+from gpu_cmsearch.core.ids import examples, unify
+from gpu_cmsearch.core.labels import Classification
 from gpu_cmsearch.core.sequences import check_sequences
-from gpu_cmsearch.io.fasta import fasta_records, is_fasta
+from gpu_cmsearch.io.fasta import described_records, is_fasta
 from gpu_cmsearch.io.text import id_fault
 from gpu_cmsearch.runtime.progress import Progress
+
+logger = logging.getLogger(__name__)
 
 File = str | PathLike[str]
 Tables = File | Hits | Sequence[File | Hits]
@@ -24,6 +28,7 @@ Link = tuple[str, str, float]
 
 Vectors = File | Mapping[str, ArrayLike]
 Named = File | Mapping[str, str]
+Several = Named | Sequence[File]
 Structures = File | Sequence[File] | Mapping[str, Chain]
 
 
@@ -33,9 +38,9 @@ class Inputs:
 
     sequence_hits: Tables | None
     structure_hits: Tables | None
-    sequences: Named | None
+    sequences: Several | None
     structures: Structures | None
-    labels: Named | None
+    labels: Several | None
     links: File | Sequence[Link] | None
     id_map: Named | None
     embeddings: Vectors | None
@@ -62,16 +67,24 @@ class Inputs:
 
 def load_structures(given: Structures | None, progress: Progress) -> dict[str, Chain]:
     if isinstance(given, Mapping):
+        for name, chain in given.items():
+            if not isinstance(chain, Chain):
+                raise InputError(
+                    f"The structure of {name} must be a Chain, not {type(chain).__name__}."
+                )
         return dict(given)
     from gpu_cmsearch.io.structures import read_structures
 
     return read_structures(paths, progress=progress) if (paths := paths_in(given)) else {}
 
 
-def load_labels(given: Named | None) -> Mapping[str, str]:
-    from gpu_cmsearch.io.labels import read_labels
+def load_labels(given: Several | None) -> Classification:
+    if given is None or isinstance(given, Mapping):
+        _check_text(given or {}, "code")
+        return Classification(dict(given or {}), {}, {})
+    from gpu_cmsearch.io.labels import read_classification
 
-    return read_labels(Path(given)) if isinstance(given, str | PathLike) else given or {}
+    return read_classification(paths_in(given))
 
 
 def load_links(given: File | Sequence[Link] | None) -> Sequence[Link]:
@@ -102,8 +115,9 @@ def load_embeddings(given: Vectors | None) -> dict[str, NDArray[np.float16]]:
 
 
 def paths_in(given: Any) -> list[Path]:
-    """Return the paths among one thing or a list of things."""
-    return [Path(item) for item in _listed(given) if isinstance(item, str | PathLike)]
+    """Return the paths among one thing or a list of things. `-` is standard input."""
+    paths = (Path(item) for item in _listed(given) if isinstance(item, str | PathLike))
+    return [Path("/dev/stdin") if path == Path("-") else path for path in paths]
 
 
 def load_hits(
@@ -124,29 +138,38 @@ def load_hits(
         from gpu_cmsearch.io.hits import read_hits
 
         tables += read_hits(paths, side=side, columns=columns, score=score)
+        if not any(table.ids for table in tables):
+            logger.warning("%s holds no hits, and so names no protein.", examples(map(str, paths)))
     return [unify(table) for table in tables]
 
 
-def load_sequences(given: Named) -> dict[str, str]:
-    """Read FASTA, or check sequences that come from Python."""
-    return dict(sequence_records(given))
+def load_sequences(given: Several) -> dict[str, str]:
+    """Read sequence files, or check sequences that come from Python."""
+    return dict(record[:2] for record in described_sequences(given))
 
 
-def sequence_records(given: Named) -> Iterator[tuple[str, str]]:
-    """Yield what `load_sequences` returns, a record at a time."""
+def described_sequences(given: Several | None) -> Iterator[tuple[str, str, str]]:
+    """Yield each id, sequence and description."""
     if not isinstance(given, Mapping):
-        return fasta_records(Path(given))
-    check_ids(given)
+        if len(paths := paths_in(given)) < len(_listed(given)):
+            raise InputError("Sequences must be files, or a dictionary of residues by id.")
+        return described_records(paths) if paths else iter(())
+    _check_text(given, "sequence")
     check_sequences(given)
-    return ((name, sequence.upper()) for name, sequence in given.items())
+    return ((name, sequence.upper(), "") for name, sequence in given.items())
 
 
-def as_sequences(given: Any) -> Named | None:
-    """Return the sequences or the FASTA file that queries are, or None if they are hits."""
+def as_sequences(given: Any) -> Several | None:
+    """Return the sequences or the sequence files that queries are, or None if they are hits."""
     if isinstance(given, Mapping):
         return given
     paths = paths_in(given)
-    return paths[0] if len(paths) == 1 and is_fasta(paths[0]) else None
+    kinds = {is_fasta(path): path for path in paths}
+    if True in kinds and (False in kinds or len(paths) < len(_listed(given))):
+        raise InputError(
+            f"{kinds[True]} holds sequences, but not all the queries are: search the others apart."
+        )
+    return paths if True in kinds else None
 
 
 def load_id_map(given: Named | None) -> Mapping[str, str]:
@@ -160,8 +183,17 @@ def load_id_map(given: Named | None) -> Mapping[str, str]:
 def check_ids(names: Iterable[str]) -> None:
     """Refuse an id that could not stand in a cell of a table."""
     for name in names:
-        if not (name and name.isprintable()) and (fault := id_fault(name)):
+        if not isinstance(name, str):
+            raise InputError(f"An id must be text, not {name!r:.80}.")
+        if fault := id_fault(name):
             raise InputError(fault[0].upper() + fault[1:])
+
+
+def _check_text(given: Mapping[Any, Any], what: str) -> None:
+    check_ids(given)
+    for name, value in given.items():
+        if not isinstance(value, str):
+            raise InputError(f"The {what} of {name} must be text, not {type(value).__name__}.")
 
 
 def _listed(given: Any) -> Sequence[Any]:

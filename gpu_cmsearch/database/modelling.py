@@ -14,7 +14,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.database.inputs import (
     File,
-    Named,
+    Several,
     Structures,
     load_sequences,
     load_structures,
@@ -37,7 +37,7 @@ _SPARE_HITS = 100  # Listed beyond `top`, to replace hits that cannot be templat
 
 def predict(
     database: Searchable,
-    queries: Named,
+    queries: Several,
     *,
     top: int = TOP,
     max_evalue: float = MAX_EVALUE,

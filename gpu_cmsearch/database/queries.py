@@ -12,6 +12,7 @@ from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
+from gpu_cmsearch.core.spellings import full, original
 from gpu_cmsearch.database.contents import Contents
 from gpu_cmsearch.database.inputs import Vectors, load_embeddings
 from gpu_cmsearch.similarity.comparisons import Work
@@ -35,15 +36,7 @@ def from_tables(
         named = np.flatnonzero(np.bincount(table.target, minlength=len(table.ids)))
         known = np.full(len(table.ids), -1, Protein)
         given = [table.ids[i] for i in named]
-        meant = join_ids(given, ids, id_map)
-        if not set(given).isdisjoint(ids):
-            # The table spells ids as the database does, so a query `1abc_B` is not its `1abc`.
-            apart = set(names).difference(id_map, id_map.values())
-            meant = [a if a in apart else b for a, b in zip(given, meant, strict=True)]
-        if changed := [f"{a} is {b}" for a, b in zip(given, meant, strict=True) if a != b]:
-            logger.info(
-                "Joined %s targets to other ids: %s.", f"{len(changed):,}", examples(changed)
-            )
+        meant = _targets(given, names, ids, id_map)
         known[named] = positions(ids, meant)
         asked = positions(names, table.ids)
         strangers |= {table.ids[i] for i in named[(known[named] < 0) & (asked[named] < 0)]}
@@ -62,6 +55,24 @@ def from_tables(
     return Queries(names, tuple(pairs), tuple(among), [""] * len(names))
 
 
+def _targets(
+    given: list[str], queries: list[str], ids: list[str], id_map: Mapping[str, str]
+) -> list[str]:
+    """Return the id of each target, which must not depend on how other queries spell it."""
+    known = set(ids)
+    meant = dict(zip(given, join_ids(given, ids, id_map), strict=True))
+    if left := [name for name, to in meant.items() if to not in known]:
+        meant |= dict(zip(left, join_ids(left, ids, id_map), strict=True))
+    if not known.isdisjoint(given):
+        # The table spells ids as the database does, so a query `1abc_B` is not its `1abc`.
+        for name in meant.keys() & set(queries).difference(id_map, id_map.values()):
+            if name != meant[name] and full(original(name)) != full(original(meant[name])):
+                meant[name] = name
+    if changed := [f"{name} is {to}" for name, to in meant.items() if name != to]:
+        logger.info("Joined %s targets to other ids: %s.", f"{len(changed):,}", examples(changed))
+    return list(meant.values())
+
+
 def from_sequences(
     sequences: Mapping[str, str], subjects: Subjects, joint: bool, comparer: Comparer
 ) -> Queries:
@@ -74,6 +85,8 @@ def from_sequences(
 
 def just_one(queries: Queries, wanted: str, database_size: int) -> Queries:
     """Keep the query with this id."""
+    if not queries.ids:
+        raise InputError("The queries' file holds no hits, and so names no protein.")
     if wanted not in queries.ids:
         raise InputError(f"There is no query {wanted}. The queries are {examples(queries.ids)}.")
     return queries.select(np.array([name == wanted for name in queries.ids]), database_size)

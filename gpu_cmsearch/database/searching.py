@@ -23,10 +23,10 @@ from gpu_cmsearch.database.inputs import (
     Tables,
     Vectors,
     as_sequences,
+    described_sequences,
     load_hits,
     load_id_map,
     load_sequences,
-    sequence_records,
 )
 from gpu_cmsearch.database.queries import QueryEmbedder, from_sequences, from_tables, just_one
 from gpu_cmsearch.io import results
@@ -50,8 +50,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# A longer list has more candidates, so `explain` ranks in the shortest one that has the target.
+_EXPLAINED_TOPS = POOL, 1000, None
+
 QueryInput = Tables | Named | Queries
-"""A FASTA file, sequences by id, hit tables against the database, or what `read_queries` gave."""
+"""Sequence files, sequences by id, hit tables against the database, or what `read_queries` gave."""
 
 
 class Searchable:
@@ -235,7 +238,9 @@ class Searchable:
                 batches, count = iter([batch]), len(batch)
                 device = self._device(work, options, count, 0)
             else:
-                spool = stack.enter_context(closing(Spool(sequence_records(given))))
+                spool = stack.enter_context(
+                    closing(Spool(r[:2] for r in described_sequences(given)))
+                )
                 subjects, count = contents.subjects(work._replace(backend=backend)), spool.count
                 residues = len(subjects.sequences.codes)
                 device = self._device(work, options, count, spool.residues * residues)
@@ -297,8 +302,10 @@ class Searchable:
         )
         device = self._device(work, self.options, 1, 0)
         searcher = contents.searcher(contents.index_for(one, self.options, work), device)
-        [hits] = searcher.rank([one], POOL, np.inf)
-        at = np.flatnonzero(hits.target == number)
+        for top in _EXPLAINED_TOPS:
+            [hits] = searcher.rank([one], top or len(self), np.inf)
+            if len(at := np.flatnonzero(hits.target == number)):
+                break
         rank, evalue = (
             (int(hits.rank[at[0]]), float(hits.evalue[at[0]])) if len(at) else (None, None)
         )

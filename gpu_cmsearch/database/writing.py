@@ -18,6 +18,7 @@ from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.search.index import derive, deriving_seconds
 from gpu_cmsearch.similarity.comparisons import Comparisons, Work, compare_all
 from gpu_cmsearch.similarity.language_model import load_model, pinned
+from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
 from gpu_cmsearch.similarity.sequence import Comparer
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
     made = store.comparisons() if store else Comparisons()
     if inputs or not made.cover(record):
         made = compare_all(record, old, made, comparer, work)
-    sources = made.added_to(record.given)
+    sources = in_sequence_numbering(made.added_to(record.given))
     subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
     if (index := store.index() if store and not inputs else None) is None:
         device = get_backend(work.backend, deriving_seconds(sources))

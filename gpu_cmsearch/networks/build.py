@@ -124,7 +124,7 @@ class Networks:
         """Make queries nodes, after the database's own. `between` are their hits on each other."""
         count = edges.shape[0]
         weighted = [(table, self.weighting.sequence(table)) for table in between]
-        among = _similarity(weighted, find_domains(count, ()))
+        among = _similarity(weighted, find_domains(count))
         hits = block_array([[self.gamma, None], [edges, among]], format="csr")
         gamma = neighbour_graph(hits, options.neighbours, self.sequence_threshold)
         links = vstack([self.links, csr_array((count, len(self.targets)))], format="csr")
@@ -145,9 +145,11 @@ def build_networks(sources: Sources, options: Options) -> Networks:
         if table.kind == Kind.SCORE and options.preset != Preset.PAPER:
             weighting = _with_scale(weighting, table, sources, structure)
     sequence = [(table, weighting.sequence(table)) for table in sources.sequence_pairs]
-    domains = find_domains(
-        len(sources), () if options.preset == Preset.PAPER else sequence + structure
-    )
+    domains = find_domains(len(sources))
+    if options.preset != Preset.PAPER:
+        both = zip(sources.sequences, sources.chains, strict=True)
+        lengths = np.fromiter((len(text) if chain else 0 for text, chain in both), np.intp)
+        domains = find_domains(len(sources), sequence, structure, lengths)
 
     given = options.sequence_threshold, options.structure_threshold
     defaults = weighting.thresholds(sources.structure_pairs)
@@ -200,7 +202,7 @@ def _with_scale(
     """Scale raw scores by those of the pairs whose structures share no neighbour."""
     table = table.select(table.query != table.target)
     sample = table.select(table.query % (1 + len(table) // _SCALE_SAMPLE) == 0)
-    near = _similarity(structure, find_domains(len(sources), ()))
+    near = _similarity(structure, find_domains(len(sources)))
     near = nearest(symmetric(near), 30, np.inf) + eye_array(len(sources))
     near = from_entries(*sources.all_links(), near.shape) @ near
     linked = np.diff(near.indptr) > 0

@@ -112,34 +112,55 @@ class Domains:
         return xp.where(first > 0, low, 0), xp.where(first > 0, high, 1)
 
 
-def find_domains(proteins: int, weighted: Iterable[tuple[Pairs, NDArray]]) -> Domains:
-    """Cut proteins wherever confident hits lie on both sides and few span the cut."""
-    parts = [(np.zeros(0, np.int32), np.zeros((0, 2), np.int32), np.zeros(0))]
-    for pairs, weights in weighted:
-        if pairs.ranges is not None:
-            good = (weights >= _CONFIDENT) & (pairs.query != pairs.target)
-            ranges, weights = pairs.ranges[good], weights[good]
-            parts += [
-                (pairs.query[good], ranges[:, :2], weights),
-                (pairs.target[good], ranges[:, 2:], weights),
-            ]
-    protein, ranges, weight = map(np.concatenate, zip(*parts, strict=True))
+def find_domains(
+    proteins: int,
+    sequence: Iterable[tuple[Pairs, NDArray]] = (),
+    structure: Iterable[tuple[Pairs, NDArray]] = (),
+    lengths: NDArray | None = None,
+) -> Domains:
+    """Cut proteins wherever confident hits lie on both sides and few span the cut.
+
+    Sequence hits on one side and structure hits on the other show a cut only if they count residues
+    alike. Otherwise they may be the same residues, of a chain that starts late in its sequence.
+
+    Args:
+        sequence, structure: Tables, and the weight of each row.
+        lengths: Of the sequences in whose numbering the structure hits are; 0 where unknown.
+    """
+    parts = [(np.zeros(0, np.int32), np.zeros((0, 2), np.int32), np.zeros(0), np.zeros(0, bool))]
+    for is_structure, weighted in enumerate((sequence, structure)):
+        for pairs, weights in weighted:
+            if pairs.ranges is not None:
+                good = (weights >= _CONFIDENT) & (pairs.query != pairs.target)
+                ranges, weights = pairs.ranges[good], weights[good]
+                side = np.full(len(weights), bool(is_structure))
+                parts += [
+                    (pairs.query[good], ranges[:, :2], weights, side),
+                    (pairs.target[good], ranges[:, 2:], weights, side),
+                ]
+    protein, ranges, weight, by_structure = map(np.concatenate, zip(*parts, strict=True))
+    alike = np.zeros(proteins, bool) if lengths is None else lengths > 0
+    if lengths is not None:  # A table may have been made from longer sequences than those stored.
+        alike[protein[ranges.max(axis=1) > lengths[protein]]] = False
+    apart = (by_structure & ~alike[protein]).astype(np.intp)
     first, last = ranges.min(axis=1), ranges.max(axis=1)
     weight = weight * ((first > 0) & (last - first >= _SHORTEST))
     owners, firsts = [np.arange(proteins)], [np.ones(proteins)]
     if weight.any():
         hits = from_entries(protein, np.arange(len(weight)), weight, (proteins, len(weight)))
         hits = nearest(hits, _MOST_HITS, np.inf)
-        cuts = _cuts(hits.indptr, first[hits.indices], last[hits.indices], hits.data)
+        cuts = _cuts(hits.indptr, *(a[hits.indices] for a in (first, last, apart)), hits.data)
         owner, residue = np.unique(np.array(cuts, np.int64).reshape(-1, 2), axis=0).T
         owners, firsts = [*owners, owner], [*firsts, residue]
     return Domains(np.concatenate(owners).astype(Protein), np.concatenate(firsts).astype(np.int32))
 
 
 @allocating_kernel
-def _cuts(starts: NDArray, first: NDArray, last: NDArray, weight: NDArray) -> list[tuple[int, int]]:
+def _cuts(
+    starts: NDArray, first: NDArray, last: NDArray, apart: NDArray, weight: NDArray
+) -> list[tuple[int, int]]:
     """Return (protein, first residue) of the further domains: the best cut, then each side's."""
-    cuts = []
+    cuts, left, right = [], np.zeros(2), np.zeros(2)  # For each numbering.
     for protein in range(len(starts) - 1):
         hits = range(starts[protein], starts[protein + 1])
         pending = [(0, _END)]
@@ -150,15 +171,15 @@ def _cuts(starts: NDArray, first: NDArray, last: NDArray, weight: NDArray) -> li
                 cut = last[ending] + 1
                 if not low + _SHORTEST <= cut <= high - _SHORTEST:
                     continue
-                left = right = spanning = crossed = 0.0
+                left[0] = left[1] = right[0] = right[1] = spanning = crossed = 0.0
                 for hit in hits:
                     if low <= (first[hit] + last[hit]) // 2 < high:
                         before = min(max((cut - first[hit]) / (last[hit] + 1 - first[hit]), 0), 1)
-                        left += weight[hit] * (before >= 1 - _OVERHANG)
-                        right += weight[hit] * (before <= _OVERHANG)
+                        left[apart[hit]] += weight[hit] * (before >= 1 - _OVERHANG)
+                        right[apart[hit]] += weight[hit] * (before <= _OVERHANG)
                         spanning += weight[hit] * (_OVERHANG < before < 1 - _OVERHANG)
                         crossed += weight[hit] * min(before, 1 - before)
-                support = min(left, right)
+                support = max(min(left[0], right[0]), min(left[1], right[1]))
                 if support > _SIDE_SHARE * spanning and support / (1 + crossed) > most:
                     best, most = cut, support / (1 + crossed)
             if best:

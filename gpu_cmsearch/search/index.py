@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.build import Networks, build_networks
@@ -27,6 +28,10 @@ def derive(
     from gpu_cmsearch.search.fit import fit_ranker
 
     networks = build_networks(sources, options)
+    if options.solver == Solver.BARTELS_STEWART:  # The fit would pass, with another solver.
+        from gpu_cmsearch.solvers.direct import Blocks, check_component
+
+        check_component(max(Blocks(graph).largest for graph in (networks.gamma, networks.delta)))
     return Index(options, networks, fit_ranker(sources, networks, options, backend, progress))
 
 

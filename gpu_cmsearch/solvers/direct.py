@@ -30,6 +30,7 @@ from gpu_cmsearch.solvers.program import Top
 
 # cuSOLVER's eigh is reported to fail above this, and LAPACK's 32-bit workspace a little later.
 MAX_COMPONENT = 25_000
+_REMEDY = "Use the solver exact, which solves the same equation in little memory."
 _PACKED = 64  # Small components share a block of about this many nodes.
 _ROWS = 512  # Rows produced at a time.
 
@@ -162,16 +163,20 @@ def _check_size(rows: Blocks, columns: Blocks, backend: Backend) -> None:
     # eigh holds its input and two more matrices of workspace, and is done before the core is made.
     working = max(3 * largest**2, n * m + 8 * _ROWS * max(largest, m))
     needed, free = 8 * (rows.entries + columns.entries + working), backend.free_bytes()
-    remedy = "Use the solver exact, which solves the same equation in little memory."
     if needed > free:
         raise LimitError(
             f"bartels-stewart needs about {needed / 2**30:,.1f} GiB for {n:,} sequences and {m:,} "
-            f"structures, and {free / 2**30:,.1f} GiB is free. {remedy}"
+            f"structures, and {free / 2**30:,.1f} GiB is free. {_REMEDY}"
         )
-    if largest > MAX_COMPONENT:
+    check_component(largest)
+
+
+def check_component(nodes: int) -> None:
+    """Refuse a connected component that is too large on any computer."""
+    if nodes > MAX_COMPONENT:
         raise LimitError(
             f"bartels-stewart takes connected components of up to {MAX_COMPONENT:,} nodes, and "
-            f"one has {largest:,} (about {needed / 2**30:,.1f} GiB in all). {remedy}"
+            f"one has {nodes:,} (about {32 * nodes**2 / 2**30:,.1f} GiB to decompose). {_REMEDY}"
         )
 
 

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_cmsearch.core.hits import Hits, Kind
-from gpu_cmsearch.core.ids import join_ids, plain_name, unify
+from gpu_cmsearch.core.ids import join_ids, unify
+from gpu_cmsearch.core.spellings import plain_name
 from tests.support.hit_files import rows
 
 SAME = [
@@ -25,6 +28,16 @@ SAME = [
     ("gnl|db|x1", "x1"),
     ("lcl|loc1", "loc1"),
     ("ucp1_mouse", "p1_mouse"),
+    ("AF-P12345-F1-model_v4.cif.gz", "sp|P12345|NAME_HUMAN"),
+    ("AFDB:AF-A0A0A7EPL0-F1", "AF-A0A0A7EPL0-F1-model_v6"),
+    ("AF-P12345-2-F1-model_v6", "sp|P12345-2|NAME_HUMAN"),
+    ("cath|4_3_0|1oaiA00/561-619", "1oaiA00"),
+    ("000123456|e1abcA1|1.1.1.1|A:1-99", "e1abcA1"),
+    ("ab/pdb1abc.ent.gz_B", "1ABC_B"),
+    ("pdb_00001abc_B", "1abc_B"),
+    ("g1qd6.1", "d1qd6.1.ent"),
+    ("my_relaxed_rank_001_alphafold2_ptm_model_3_seed_000.pdb", "my"),
+    ("my_unrelaxed_rank_1_model_3_B", "my_B"),
 ]
 OTHERS = [f"other{i}" for i in range(20)]
 
@@ -43,7 +56,9 @@ def test_either_side_may_have_the_longer_name(long, short, others):
         (["x.pdb:A"], ["x.pdb:B"]),
         (["x_A", "x_B"], ["x"]),
         (["x", "x_A"], ["x_A", "x_B"]),
-        (["x", "x.pdb"], ["x"]),
+        (["AF-P12345-F2-model_v4"], ["sp|P12345|NAME_HUMAN"]),
+        (["AF-P12345-2-F1-model_v6"], ["sp|P12345|NAME_HUMAN"]),
+        (["1abc_a"], ["1ABC_A"]),
         (["a/x.pdb", "b/x.pdb"], ["x"]),
         (["1ABC"], ["pdb|1ABC|A", "pdb|1ABC|B"]),
         (["d1qd6.1", "orf_1", "P1/12-140"], ["d1qd6", "orf", "12-140"]),
@@ -52,6 +67,21 @@ def test_either_side_may_have_the_longer_name(long, short, others):
 @pytest.mark.parametrize("others", [[], OTHERS])
 def test_different_proteins_stay_apart(names, known, others):
     assert join_ids(names + others, known + others) == names + others
+
+
+@pytest.mark.parametrize(
+    ("names", "known"),
+    [
+        (["x", "x.pdb", "pdb/x.cif.gz"], "x"),
+        (["x.pdb", "x.ent"], "sp|x|NAME"),
+        (["1abc_MODEL_1_A", "1abc_MODEL_2_A", "1abc.cif_MODEL_10_A"], "1abc_A"),
+        (["1abc-assembly1.cif.gz_A", "1abc-assembly1.cif.gz_A-2", "1abc-assembly2_A"], "1ABC_A"),
+        (["d1qd6.1_A", "d1qd6.1_C"], "d1qd6.1"),
+    ],
+)
+@pytest.mark.parametrize("others", [[], OTHERS])
+def test_spellings_and_copies_are_one_protein(names, known, others):
+    assert join_ids(names + others, [known, *others]) == [known] * len(names) + others
 
 
 def test_the_closest_rule_decides():
@@ -69,9 +99,12 @@ NAMES = st.lists(st.from_regex(r"(d/|sp\|)?[xy](\.pdb)?([_:][AB])?", fullmatch=T
 
 
 @given(NAMES, NAMES)
-def test_no_two_names_merge_and_order_does_not_matter(names, known):
+def test_no_two_chains_merge_and_order_does_not_matter(names, known):
     joined = join_ids(names, known)
-    assert len(set(joined)) == len(names)
+    chains = {}
+    for name, to in zip(names, joined, strict=True):
+        chains.setdefault(to, set()).add(re.sub("[^xyAB]", "", name))
+    assert all(len(merged) == 1 for merged in chains.values())
     assert all(
         to == name or (to in known and name not in known)
         for name, to in zip(names, joined, strict=True)

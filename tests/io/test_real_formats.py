@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.core.ids import join_ids, plain_name, unify
+from gpu_cmsearch.core.ids import join_ids, unify
 from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.spellings import plain_name
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.labels import read_labels
 from tests.support.hit_files import read, rows

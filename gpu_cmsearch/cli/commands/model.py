@@ -13,7 +13,9 @@ from gpu_cmsearch.modelling import MAX_EVALUE, TOP, Aligner
 
 def command(
     database: DatabasePath,
-    queries: Annotated[Path, typer.Argument(metavar="QUERIES", help="FASTA.")],
+    queries: Annotated[
+        list[Path], typer.Argument(metavar="QUERIES...", help="FASTA; - is standard input.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")
     ],

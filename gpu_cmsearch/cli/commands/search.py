@@ -10,7 +10,7 @@ from gpu_cmsearch.runtime.atomic import check_output
 
 def command(
     database: shared.DatabasePath,
-    queries: shared.QueriesPath,
+    queries: shared.QueryPaths,
     output: shared.OutputOption = None,
     top: Annotated[int, typer.Option(min=1, help="The most hits for a query.")] = 100,
     max_evalue: Annotated[float, typer.Option(help="The largest E-value listed.")] = 10.0,
@@ -36,11 +36,12 @@ def command(
       gpu-cmsearch search db.h5 queries.tblout --max-evalue 0.01 -o hits.tsv
     """
     from gpu_cmsearch.database import Database
+    from gpu_cmsearch.database.inputs import paths_in
     from gpu_cmsearch.io import results
     from gpu_cmsearch.runtime.threads import one_behind
 
     if output is not None:
-        check_output(output, (database, queries, id_map, embeddings))
+        check_output(output, (database, *paths_in(queries), id_map, embeddings))
     with Database.open(database) as opened, show_progress(bars=output is not None) as progress:
         batches = opened.stream(
             queries,

@@ -80,6 +80,9 @@ class Store:
                 for n, group in found.items()
                 if (group.value("version") or 1) != CACHE_VERSIONS[n]
             }
+            if self.version == 1 and CACHE_VERSIONS["index"] == 2:  # It differs only through these.
+                tables = self._file.numbered(self._places.structure_hits)
+                stale = {"index"} if any("ranges" in table for table in tables) else set()
         self.stale = sorted(stale.union(["index"] * any(n in stale for n in _UNDER_THE_INDEX)))
         self._caches = {name: group for name, group in found.items() if name not in self.stale}
 

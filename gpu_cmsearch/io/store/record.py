@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.choices import Preset, Solver
@@ -66,24 +67,41 @@ def pack_record(record: Record) -> dict[str, Any]:
             "compare_structure": record.compare_structure,
             "labels": given.labels,
             "sequences": given.sequences,
+            "descriptions": record.descriptions,
             "chains/sequences": [chain.sequence if chain else "" for chain in given.chains],
             "chains/xyz": np.concatenate(
                 [np.zeros((0, 3), np.float32), *(c.xyz for c in given.chains if c)]
             ),
+            "chains/plddt": _confidences(given.chains),
             "embeddings": given.embeddings,
         },
+        "groups": {"codes": list(record.group_names), "names": list(record.group_names.values())},
         "sequence_hits": tuple(map(pack_hits, given.sequence_pairs)),
         "structure_hits": tuple(map(pack_hits, given.structure_pairs)),
         "links": pack_hits(given.links),
     }
 
 
+def _confidences(chains: list[Chain | None]) -> NDArray[np.float32] | None:
+    if all(chain is None or chain.plddt is None for chain in chains):
+        return None
+    present = (np.full(len(c), np.nan) if c.plddt is None else c.plddt for c in chains if c)
+    return np.concatenate(list(present), dtype=np.float32)
+
+
+def _read_chains(group: Group) -> list[Chain | None]:
+    xyz, plddt, chains, at = group.array("xyz"), group.optional("plddt"), list[Chain | None](), 0
+    for sequence in group.text("sequences"):
+        span, at = slice(at, at + len(sequence)), at + len(sequence)
+        predicted = sequence and plddt is not None and not np.isnan(plddt[span.start])
+        chains.append(
+            Chain(sequence, xyz[span], plddt[span] if predicted else None) if sequence else None
+        )
+    return chains
+
+
 def read_record(file: Group, places: Places) -> Record:
     proteins = file[places.proteins]
-    residues = proteins.text("chains/sequences")
-    traces = iter(
-        np.split(proteins.array("chains/xyz"), np.cumsum([len(r) for r in residues if r]))
-    )
     given = Sources(
         ids=proteins.text("ids"),
         has_sequence=proteins.array("has_sequence"),
@@ -93,18 +111,32 @@ def read_record(file: Group, places: Places) -> Record:
         links=read_hits(file[places.links]),
         labels=proteins.text("labels"),
         sequences=proteins.text("sequences"),
-        chains=[Chain(sequence, next(traces)) if sequence else None for sequence in residues],
+        chains=_read_chains(proteins["chains"]),
         embeddings=proteins.optional("embeddings"),
     )
     # Version 1 does not say which hits the program made, so all of its hits count as given.
-    compared = (
+    sequence, structure = (
         np.zeros(len(given), bool) if places == PLACES[1] else proteins.array(name)
         for name in ("compare_sequence", "compare_structure")
     )
+    descriptions = (
+        proteins.text("descriptions") if "descriptions" in proteins else [""] * len(given)
+    )
+    groups = [
+        file["record/groups"].text(name) for name in ("codes", "names") if "record/groups" in file
+    ]
     inputs = (
         InputFile(*map(f.value, ("role", "name", "sha256"))) for f in file.numbered("record/inputs")
     )
-    return Record(read_settings(file[places.settings]), tuple(inputs), given, *compared)
+    return Record(
+        read_settings(file[places.settings]),
+        tuple(inputs),
+        given,
+        sequence,
+        structure,
+        descriptions,
+        dict(zip(*groups, strict=True)),
+    )
 
 
 def read_settings(group: Group) -> Options:

@@ -1,0 +1,73 @@
+"""Puts structure hits' ranges in the numbering of the sequences.
+
+A structure aligner counts the residues that have coordinates. A sequence may start earlier, and
+has the loops that were not seen.
+"""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.align.sequence import align_pairs
+from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.core.numbering import numbering
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.runtime.arrays import expand_ranges, run_of_each
+
+_FURTHER_SCORE = 50  # About ten identical residues, beyond a loop too long to be one gap.
+
+
+def in_sequence_numbering(sources: Sources) -> Sources:
+    """Return the sources with those ranges moved whose protein has a sequence and another chain."""
+    if all(table.ranges is None for table in sources.structure_pairs):
+        return sources
+    seen = [chain.sequence if chain else "" for chain in sources.chains]
+    differ = np.array(
+        [bool(a and b and a != b) for a, b in zip(seen, sources.sequences, strict=True)]
+    )
+    if not differ.any():
+        return sources
+    chains, whole = (
+        Sequences.of(list(compress(texts, differ))) for texts in (seen, sources.sequences)
+    )
+    places, own = _places(chains, whole), numbering(differ)
+
+    def moved(table: Pairs) -> Pairs:
+        if table.ranges is None:
+            return table
+        ranges, ends = (
+            table.ranges.copy(),
+            np.repeat([own[table.query], own[table.target]], 2, axis=0).T,
+        )
+        at = (ends >= 0) & (ranges > 0)
+        ranges[at] = places[
+            chains.starts[ends[at]] + np.minimum(ranges[at], chains.lengths[ends[at]]) - 1
+        ]
+        return replace(table, ranges=ranges)
+
+    return replace(sources, structure_pairs=tuple(map(moved, sources.structure_pairs)))
+
+
+def _places(chains: Sequences, whole: Sequences) -> NDArray:
+    """Return each residue's place in its sequence. One that has none follows its neighbours."""
+    pairs = np.arange(len(chains))
+    found = align_pairs(chains, Tables.of(whole), pairs, pairs, np.full(len(pairs), _FURTHER_SCORE))
+    alignment, place = expand_ranges(found.ranges[:, 2], found.ranges[:, 3] + 1)
+    paired = found.partners > 0
+    residue = (chains.starts[found.pair[alignment]] + found.partners - 1)[paired]
+    chain, everyone = run_of_each(chains.starts), np.arange(len(chains.codes))
+    if not len(residue):
+        return everyone - chains.starts[chain] + 1
+    order = np.argsort(residue)
+    residue, place = residue[order], place[paired][order]
+    # The last paired residue at or before each, or else the first of its chain.
+    nearest = np.maximum(
+        np.searchsorted(residue, everyone, "right") - 1,
+        np.searchsorted(residue, chains.starts[chain]),
+    )
+    nearest = nearest.clip(max=len(residue) - 1)
+    return (place[nearest] + everyone - residue[nearest]).clip(1, whole.lengths[chain])
