@@ -1,28 +1,23 @@
 """Reads the C-alpha traces of one PDB or mmCIF file, through gemmi."""
 
-import logging
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from itertools import compress, groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import MIN_CHAIN_LENGTH
-from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.io.text import open_text
+from gpu_cmsearch.io.faults import DamagedError, UnusableError
+from gpu_cmsearch.io.force_fields import STANDARD_NAMES, with_three_letter_names
+from gpu_cmsearch.io.plddt import plddt_factor, said_by_mmcif, said_by_pdb
 
 if TYPE_CHECKING:
     import gemmi
-
-log = logging.getLogger(__name__)
-
-MAX_FILE_BYTES = 1 << 30
-"""The size of a structure file once unpacked."""
 
 # Both formats are ASCII. Other bytes turn up in remarks, and are replaced one for one.
 _PLAIN_TEXT = bytes(range(128)) + b"?" * 128
@@ -31,44 +26,50 @@ _ATOM_RECORDS = (b"ATOM", b"HETATM", b"ANISOU")
 _UNREADABLE_CA = re.compile(rb"(?m)^(?:ATOM..|HETATM).{6}(?: CA |CA  ).{14}(?![-+. \d]{24})")
 _NO_ATOMS = "it holds no atoms in PDB or mmCIF format"
 _PEPTIDE_STEP = 4.3  # Å. Bonded residues have their C-alphas 3.8 Å apart, or less.
-# Simulation programs name a residue by its protonation state.
-_FORCE_FIELD_NAMES = {
-    **dict.fromkeys(["HID", "HIE", "HIP", "HSD", "HSE", "HSP"], "H"),
-    "CYX": "C",
-    "CYM": "C",
-    "ASH": "D",
-    "GLH": "E",
-    "LYN": "K",
-}
-
-
-class UnusableError(Exception):
-    """The file holds no protein that can be read."""
-
-
-class DamagedError(Exception):
-    """The file held more than can be read from it now."""
 
 
 class Trace(NamedTuple):
-    """A chain's name in its file, its residues' letters, and their (L, 3) C-alphas."""
+    """A chain's name in its file, its residues' letters, their (L, 3) C-alphas and any pLDDT."""
 
     name: str
     sequence: str
-    xyz: NDArray[np.float64]
+    xyz: NDArray[np.float32]
+    plddt: NDArray[np.float32] | None = None
+
+
+class Contents(NamedTuple):
+    """The first model of a file.
+
+    Attributes:
+        traces: The protein chains, each under a name of its own.
+        other_chains: The names of the rest.
+        is_domain: The header says that all the chains are one domain.
+    """
+
+    traces: list[Trace]
+    other_chains: list[str]
+    is_domain: bool
 
 
 class _Residue(NamedTuple):
     letter: str
     position: tuple[int | None, str]  # The number and the insertion code.
     xyz: list[float]
+    b_factor: float
     may_be_ligand: bool
 
 
-def read_traces(path: Path) -> list[Trace]:
-    """Return the protein chains of the file's first model, each under a name of its own."""
-    data, unterminated = _read_text(path)
-    structure = _parse_mmcif(data) if _MMCIF.match(data) else _parse_pdb(data, unterminated)
+def read_contents(data: bytes, named_as_prediction: bool) -> Contents:
+    """Parse a file's bytes. What its header says of its origin outweighs its name."""
+    data, unterminated = _plain_lines(data)
+    header = ""
+    if _MMCIF.match(data):
+        structure, predicted = _parse_mmcif(data)
+    elif atom := re.search(rb"(?m)^(?:ATOM|HETATM)", data):
+        header = data[: atom.start()].decode()
+        structure, predicted = _parse_pdb(data, unterminated), said_by_pdb(header)
+    else:
+        raise UnusableError(_NO_ATOMS)
     if not len(structure) or not len(structure[0]):
         raise UnusableError(_NO_ATOMS)
 
@@ -76,13 +77,23 @@ def read_traces(path: Path) -> list[Trace]:
     if not chains:
         raise UnusableError("it holds no protein chain")
     proteins = {name for name, _ in chains}
-    for name in dict.fromkeys(part.name for part in structure[0] if part.name not in proteins):
-        log.info("Skipped chain %s of %s: it is not a protein.", name or "(unnamed)", path)
+    others = dict.fromkeys(part.name for part in structure[0] if part.name not in proteins)
+    factor = None
+    if predicted or (predicted is None and named_as_prediction):
+        factor = plddt_factor(np.array([r.b_factor for _, residues in chains for r in residues]))
+    names = _distinct([name for name, _ in chains])
+    return Contents(
+        [_trace(name, chain[1], factor) for name, chain in zip(names, chains, strict=True)],
+        [name or "(unnamed)" for name in others],
+        "ASTRAL SCOP" in header and "-sid: d" in header,
+    )
 
-    return [
-        Trace(name, "".join(r.letter for r in residues), np.array([r.xyz for r in residues]))
-        for name, (_, residues) in zip(_distinct([n for n, _ in chains]), chains, strict=True)
-    ]
+
+def _trace(name: str, residues: list[_Residue], factor: float | None) -> Trace:
+    with np.errstate(over="ignore"):
+        xyz = np.array([r.xyz for r in residues], np.float32)
+    plddt = np.array([factor * r.b_factor for r in residues], np.float32) if factor else None
+    return Trace(name, "".join(r.letter for r in residues), xyz, plddt)
 
 
 def _chains(model: "gemmi.Model") -> list[tuple[str, list[_Residue]]]:
@@ -125,23 +136,14 @@ def _distinct(names: list[str]) -> list[str]:
     return distinct
 
 
-def _read_text(path: Path) -> tuple[bytes, bool]:
+def _plain_lines(data: bytes) -> tuple[bytes, bool]:
     """Return the file's lines, each ending in LF, and whether the last one had no line end."""
-    data = bytearray()
-    try:
-        text = open_text(path)
-        for block in text.blocks:
-            data += block.data.translate(_PLAIN_TEXT)
-            if len(data) > MAX_FILE_BYTES:
-                break
-    except InputError as error:
-        # An archive that cannot be read is broken. Another file is just no text: BLAST's databases
-        # and Windows' debugging symbols also end in `.pdb`.
-        fault = DamagedError if path.suffix.lower() == ".gz" else UnusableError
-        raise fault(str(error).replace(str(path), "it").rstrip(".")) from None
-    if len(data) > MAX_FILE_BYTES:
-        raise LimitError(f"{path} is past the limit of {MAX_FILE_BYTES >> 30} GiB for a structure.")
-    return bytes(data), text.unterminated
+    data = data.removeprefix(BOM_UTF8)
+    if not data.isascii():
+        data = data.translate(_PLAIN_TEXT)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return (data, False) if data.endswith(b"\n") else (data + b"\n", True)
 
 
 def _last_lines(data: bytes) -> list[bytes]:
@@ -152,8 +154,6 @@ def _parse_pdb(data: bytes, unterminated: bool) -> "gemmi.Structure":
     """Parse PDB text. Many whole files have no END record, so its lack alone proves nothing."""
     import gemmi
 
-    if not re.search(rb"(?m)^(?:ATOM|HETATM)", data):
-        raise UnusableError(_NO_ATOMS)
     *before, last = _last_lines(data)
     if last.strip() and any(record.startswith(last[:6].rstrip()) for record in _ATOM_RECORDS):
         widths = [len(line.rstrip()) for line in before if line.startswith(_ATOM_RECORDS)]
@@ -165,6 +165,7 @@ def _parse_pdb(data: bytes, unterminated: bool) -> "gemmi.Structure":
         raise DamagedError("it holds zero bytes, at which a reader would stop")
     if _UNREADABLE_CA.search(data):  # gemmi would read "********" as zero.
         raise UnusableError("some of its C-alpha coordinates are not numbers")
+    data = with_three_letter_names(data)
     try:
         # The last four columns are not needed, and in old files they hold line numbers.
         return gemmi.read_pdb_string(data, max_line_length=76, split_chain_on_ter=True)
@@ -172,7 +173,8 @@ def _parse_pdb(data: bytes, unterminated: bool) -> "gemmi.Structure":
         raise DamagedError(" ".join(str(error).split())) from None
 
 
-def _parse_mmcif(data: bytes) -> "gemmi.Structure":
+def _parse_mmcif(data: bytes) -> tuple["gemmi.Structure", bool | None]:
+    """Return the structure, and whether the file says that it is a prediction."""
     import gemmi
 
     # The archives' files list their sequence, and close every table with a "#" line.
@@ -183,7 +185,7 @@ def _parse_mmcif(data: bytes) -> "gemmi.Structure":
         for block in gemmi.cif.read_string(data.decode()):
             if (atoms := block.find_loop("_atom_site.Cartn_x").get_loop()) is not None:
                 _complete(atoms)
-                return gemmi.make_structure_from_block(block)
+                return gemmi.make_structure_from_block(block), said_by_mmcif(block)
     except (RuntimeError, ValueError) as error:
         raise DamagedError(f"it is not valid mmCIF ({error})") from None
     raise UnusableError(_NO_ATOMS)
@@ -215,7 +217,7 @@ def _amino_acids(piece: Iterable["gemmi.Residue"]) -> list[_Residue]:
             continue
         in_polymer = residue.entity_type == gemmi.EntityType.Polymer
         doubtful = not in_polymer and (residue.het_flag == "H" or not letter)
-        residues.append(_Residue(letter or "X", position, xyz, doubtful))
+        residues.append(_Residue(letter or "X", position, xyz, atom.b_iso, doubtful))
     sure = np.array([not residue.may_be_ligand for residue in residues])
     if sure.all():
         return residues
@@ -230,9 +232,7 @@ def _letter(name: str) -> str | None:
     """Return an amino acid's letter, "" for an unknown name, and None for any other compound."""
     import gemmi
 
-    if name in _FORCE_FIELD_NAMES:
-        return _FORCE_FIELD_NAMES[name]
-    known = gemmi.find_tabulated_residue(name)
+    known = gemmi.find_tabulated_residue(STANDARD_NAMES.get(name, name))
     if known is None or not known.found():
         return ""
     # A modified residue, such as selenomethionine, has its parent's letter in lower case.

@@ -1,53 +1,59 @@
-"""Finds PDB and mmCIF files, and names the protein chains in them."""
+"""Names the protein chains of structure files, archives and Foldseek databases."""
 
 import logging
 import os
-import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePath
 
 import numpy as np
 
-from gpu_cmsearch.core.chains import MIN_CHAIN_LENGTH, Chain
-from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.io.coordinates import DamagedError, UnusableError, read_traces
+from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
+from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.io.coordinates import Contents, Trace
+from gpu_cmsearch.io.faults import DamagedError, FormatError, TooLargeError, UnusableError
+from gpu_cmsearch.io.foldseek import read_database
+from gpu_cmsearch.io.predictors import model_name
+from gpu_cmsearch.io.skipped import Skipped
+from gpu_cmsearch.io.structure_files import StructureFiles
+from gpu_cmsearch.io.structure_names import as_id, is_domain
+from gpu_cmsearch.io.text import id_fault
 from gpu_cmsearch.runtime.progress import Progress, silent
 
-log = logging.getLogger(__name__)
-
-# `.pdb1` is a biological assembly. SCOP's files have no extension, and some of its ids end in `.1`.
-_NAME = re.compile(r"(?is)(?P<id>.+?)(?P<format>\.(?:pdb\d*|ent|cif|mmcif|pdbx))?(?:\.gz)?")
-_OTHER_EXTENSION = re.compile(r"\.\w*[A-Za-z]\w*~?$")
 _NAMED_IN_AN_ERROR = 10
 
 
 def read_structures(paths: Sequence[Path], *, progress: Progress = silent) -> dict[str, Chain]:
-    """Read the first model of each file, plain or gzipped, as one `Chain` for each protein chain.
+    """Read files, folders, archives and Foldseek databases, as a `Chain` for each protein chain.
 
-    The file `x.pdb` gives the id `x` if it has one protein chain, and `x_A`, `x_B`, ... if it has
-    several. Whatever is left out is logged with its reason.
+    The first model of `x.pdb` gives the id `x` if it has one protein chain or is a
+    classification's domain, and otherwise `x_A`, `x_B`, ... Whatever is left out is logged with
+    its reason.
 
     Raises:
-        InputError: If a file is cut short, two different chains get one id, or no chain is found.
+        InputError: If a file is cut short, two different chains get one id, no chain is found,
+            or a file in `paths` is too large or in a format that is not read.
     """
-    chains: dict[str, Chain] = {}
-    sources: dict[str, Path] = {}
-    damaged = []
-    files = list(_survey(paths))
-    for done, (path, reason) in enumerate(files, 1):
-        try:
-            if reason is not None:
-                raise UnusableError(reason)
-            for name, chain in _named_chains(path):
-                if name in chains:
-                    _check_copy(name, chains[name], sources[name], chain, path)
-                else:
-                    chains[name], sources[name] = chain, path
-        except UnusableError as error:
-            log.warning("Skipped %s: %s.", path, error)
-        except DamagedError as error:
-            damaged.append(f"\n  {path}: {error}")
-        progress("Reading structures", done, len(files))
+    skipped = Skipped()
+    files, proteins = StructureFiles(skipped, progress), _Proteins(skipped)
+    damaged, refused = [], ""
+    sources = files.find(paths)
+    for done, source in enumerate(sources, 1):
+        if source.is_database:
+            proteins.add_database(source.path, progress)
+        for path, outcome in () if source.is_database else files.read(source):
+            if isinstance(outcome, Contents):
+                proteins.add_file(path, outcome)
+            elif isinstance(outcome, DamagedError):
+                damaged.append(f"\n  {path}: {outcome}")
+            else:
+                if type(outcome) is not UnusableError:
+                    if source.named and path == source.path:
+                        raise _refusal(path, outcome)
+                    refused = refused or str(_refusal(path, outcome))
+                skipped.add(str(path), str(outcome))
+        progress("Reading structures", done, len(sources))
+    files.summarise()
+    skipped.summarise()
     if damaged:
         more = len(damaged) - _NAMED_IN_AN_ERROR
         raise InputError(
@@ -55,81 +61,102 @@ def read_structures(paths: Sequence[Path], *, progress: Progress = silent) -> di
             + "".join(damaged[:_NAMED_IN_AN_ERROR])
             + (f"\n  and {more:,} more" if more > 0 else "")
         )
-    if not chains:
+    if not proteins.chains:
         where = ", ".join(map(str, paths[:_NAMED_IN_AN_ERROR]))
-        raise InputError(f"Found no protein chain in {where}: PDB or mmCIF files are needed.")
-    return chains
-
-
-def _named_chains(path: Path) -> Iterator[tuple[str, Chain]]:
-    traces = read_traces(path)
-    # An id is one word of valid text, as it would be in a FASTA file or a table.
-    stem = os.fsencode(_parse_name(path)["id"]).decode(errors="replace")
-    for trace in traces:
-        name = re.sub(r"\s", "_", stem if len(traces) == 1 else f"{stem}_{trace.name}")
-        if len(trace.sequence) < MIN_CHAIN_LENGTH:
-            reason = f"it has fewer than {MIN_CHAIN_LENGTH} residues"
-        elif not (np.abs(trace.xyz) < 1e6).all():
-            reason = "some of its coordinates are missing or out of range"
-        elif not 2 < (step := np.median(np.linalg.norm(np.diff(trace.xyz, axis=0), axis=1))) < 8:
-            reason = f"its C-alphas are {step:.1f} Å apart, where a protein's are 3.8"
-        else:
-            yield name, Chain(trace.sequence, trace.xyz.astype(np.float32))
-            continue
-        log.warning("Skipped chain %s of %s: %s.", trace.name, path, reason)
-
-
-def _check_copy(name: str, first: Chain, first_path: Path, second: Chain, path: Path) -> None:
-    """Let a chain come twice, as in `x.pdb` and `x.cif`, only if it is the same both times."""
-    if first.sequence != second.sequence or np.abs(first.xyz - second.xyz).max() > 0.01:
         raise InputError(
-            f"{first_path} and {path} hold different structures that would both be called {name}: "
-            "rename or remove one of the files."
+            f"Found no protein chain in {where}: PDB or mmCIF files are needed. {refused}".rstrip()
         )
-    log.info("Skipped %s in %s: it is a copy of the one in %s.", name, path, first_path)
+    return proteins.chains
 
 
-def _parse_name(path: Path) -> re.Match[str]:
-    match = _NAME.fullmatch(path.name)
-    assert match is not None
-    return match
+def _refusal(path: PurePath, fault: UnusableError) -> InputError:
+    assert isinstance(fault, FormatError | TooLargeError)
+    error = LimitError if isinstance(fault, TooLargeError) else InputError
+    return error(f"Cannot read {path}: {fault}.")
 
 
-def _survey(paths: Sequence[Path]) -> Iterator[tuple[Path, str | None]]:
-    """Yield each file once, in a fixed order, with the reason to skip it if there is one."""
-    seen: set[tuple[str, str]] = set()
+class _Proteins:
+    """The chains by id, and the file that each came from."""
 
-    def visit(path: Path, *, named: bool) -> Iterator[tuple[Path, str | None]]:
-        is_folder = path.is_dir()
-        # Links may lead round in a circle. A link to a file under a new name is a new protein.
-        key = os.path.realpath(path), "" if is_folder else path.name
-        if key in seen:
-            return
-        if not named and (reason := _reason_to_skip(path)):
-            yield path, reason
-            return
-        seen.add(key)
-        if not is_folder:
-            yield path, None
-            return
-        for child in sorted(path.iterdir()):
-            yield from visit(child, named=False)
+    def __init__(self, skipped: Skipped) -> None:
+        self.chains: dict[str, Chain] = {}
+        self._sources: dict[str, str] = {}
+        self._skipped = skipped
 
-    for path in map(Path, paths):
-        if not path.exists():
-            raise InputError(f"There is no file or folder {path}.")
-        yield from visit(path, named=True)
+    def add_file(self, path: PurePath, contents: Contents) -> None:
+        source, traces = str(path), contents.traces
+        for name in contents.other_chains:
+            self._skipped.add(f"chain {name} of {path}", "it is not a protein", logging.INFO)
+        if len(traces) > 1 and (contents.is_domain or is_domain(path.name)):
+            traces = [_joined(traces)]
+        stem = model_name(PurePath(os.path.abspath(path)))
+        for trace in traces:
+            name = as_id(stem if len(traces) == 1 else f"{stem}_{trace.name}")
+            if reason := _fault(trace):
+                self._skipped.add(f"chain {trace.name} of {path}", reason)
+            elif not self._add(name, trace, source):
+                raise InputError(
+                    f"{self._sources[name]} and {path} hold different structures that would both "
+                    f"be called {name}: rename or remove one of the files."
+                )
+
+    def add_database(self, prefix: Path, progress: Progress) -> None:
+        source = str(prefix)
+        try:
+            for trace in read_database(prefix, progress):
+                if reason := _fault(trace) or (id_fault(trace.name) or "").rstrip("."):
+                    self._skipped.add(f"{trace.name} in {prefix}", reason)
+                elif self._add(trace.name, trace, source):
+                    continue
+                elif self._sources[trace.name] == source:  # A user cannot rename an entry.
+                    self._skipped.add(f"{trace.name} in {prefix}", "an earlier entry has that name")
+                else:
+                    raise InputError(
+                        f"{self._sources[trace.name]} and {prefix} hold different structures "
+                        f"called {trace.name}: give only one of them."
+                    )
+        except DamagedError as error:
+            raise InputError(
+                f"The Foldseek database {prefix} is truncated or damaged: {error}. "
+                "Download or make it again."
+            ) from None
+
+    def _add(self, name: str, trace: Trace, source: str) -> bool:
+        """Let a chain come twice, as in `x.pdb` and `x.cif`, only if it is the same both times."""
+        chain = Chain(trace.sequence, trace.xyz, trace.plddt)
+        first = self.chains.setdefault(name, chain)
+        first_source = self._sources.setdefault(name, source)
+        if first is not chain:
+            if first.sequence != chain.sequence or np.abs(first.xyz - chain.xyz).max() > 0.01:
+                return False
+            if first.plddt is None:
+                self.chains[name] = Chain(first.sequence, first.xyz, chain.plddt)
+            what = f"{name} in {source}, which is also in {first_source}"
+            self._skipped.add(what, "it is a copy", logging.INFO)
+        return True
 
 
-def _reason_to_skip(path: Path) -> str | None:
-    """Judge, by its name and type alone, something that was found in a folder."""
-    if path.name.startswith("."):
-        return "it is hidden"
-    if path.is_dir():
-        return None
-    if not path.is_file():
-        return "it is a broken link, or not a regular file"
-    name = _parse_name(path)
-    if not name["format"] and _OTHER_EXTENSION.search(name["id"]):
-        return "its extension is not that of a PDB or mmCIF file"
+def _joined(traces: list[Trace]) -> Trace:
+    plddt = [trace.plddt for trace in traces if trace.plddt is not None]
+    return Trace(
+        "+".join(trace.name for trace in traces),
+        "".join(trace.sequence for trace in traces),
+        np.concatenate([trace.xyz for trace in traces]),
+        np.concatenate(plddt) if plddt else None,
+    )
+
+
+def _fault(trace: Trace) -> str | None:
+    """Say why a trace cannot be a protein's, if it cannot."""
+    if len(trace.sequence) < MIN_CHAIN_LENGTH:
+        return f"it has fewer than {MIN_CHAIN_LENGTH} residues"
+    if len(trace.sequence) > MAX_CHAIN_LENGTH:
+        return (
+            f"it has {len(trace.sequence):,} residues, and the limit is {MAX_CHAIN_LENGTH:,}; "
+            "cut it into domains"
+        )
+    if not (np.abs(trace.xyz) < 1e6).all():
+        return "some of its coordinates are missing or out of range"
+    if not 2 < (step := np.median(np.linalg.norm(np.diff(trace.xyz, axis=0), axis=1))) < 8:
+        return f"its C-alphas are {step:.1f} Å apart, where a protein's are 3.8"
     return None

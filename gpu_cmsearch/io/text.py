@@ -1,7 +1,5 @@
-"""UTF-8 text, plain or gzipped, read once from start to end so that a pipe will do."""
+"""UTF-8 text, plain or compressed, read once from start to end so that a pipe will do."""
 
-import gzip
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -12,9 +10,18 @@ import numpy as np
 
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.limits import MAX_LINE_BYTES
+from gpu_cmsearch.io.compression import Binary, Stream, decompressed
+from gpu_cmsearch.io.faults import DamagedError
 
 BLOCK_BYTES = 1 << 21  # A thread's share of a table: tens of thousands of rows.
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 200  # Room for any title and header.
+_ADVICE = {
+    Binary.ZIP: "unpack it and give the file that it holds, or save a spreadsheet as CSV",
+    **dict.fromkeys(
+        [Binary.BINARY_CIF, Binary.MMTF, Binary.FOLDCOMP],
+        "sequences, hits and labels come in text files",
+    ),
+}
 _peeked_pipes: dict[Path, "Text"] = {}
 
 
@@ -109,18 +116,21 @@ class Text:
     def _chunks(self) -> Iterator[bytes]:
         try:
             with self.path.open("rb") as raw:
-                stream = gzip.GzipFile(fileobj=raw) if raw.peek(1)[:1] == b"\x1f" else raw
-                chunk = stream.read(max(BLOCK_BYTES, 64))
-                if b"\0" in chunk[:64]:
+                stream = decompressed(Stream(raw, "stored"))
+                if binary := stream.binary():
+                    advice = _ADVICE.get(binary, "unpack it, and give the file that it holds")
+                    raise InputError(f"{self.path} is {binary.value}, not text: {advice}.")
+                if b"\0" in stream.head[:64]:
                     raise InputError(
                         f"{self.path} is not UTF-8 text: save it so, plain or gzipped."
                     )
+                chunk = stream.read(max(BLOCK_BYTES, 64))
                 self.retyped = chunk.startswith(BOM_UTF8)
                 yield chunk.removeprefix(BOM_UTF8)
                 while chunk := stream.read(BLOCK_BYTES):
                     yield chunk
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise self.cut_short(f"its gzip data is cut or damaged ({error})") from None
+        except DamagedError as error:
+            raise self.cut_short(str(error)) from None
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
 

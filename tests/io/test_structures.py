@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.io import coordinates
+from gpu_cmsearch.io import structure_files
 from gpu_cmsearch.io.structures import read_structures
 from tests.support.proteins import (
     THREE_LETTERS,
@@ -292,7 +292,7 @@ def test_corrupt_bytes_give_a_result_or_a_clear_error(tmp_path, name, edits):
 
 
 def test_a_huge_file_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(coordinates, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(structure_files, "MAX_FILE_BYTES", 1000)
     with pytest.raises(LimitError):
         read(tmp_path, LINES, "x.pdb.gz")
 
