@@ -48,11 +48,12 @@ class Stream(io.BufferedIOBase):
 
     Attributes:
         head: The first bytes.
+        packing: The codec that the bytes come through, or another word for messages.
         position: The number of bytes read so far.
     """
 
     def __init__(self, source: Any, packing: str) -> None:
-        self._source, self._packing = source, packing
+        self._source, self.packing = source, packing
         self._fault: str | None = None
         self.position = 0
         self.head = self._pull(_HEAD_BYTES)
@@ -85,7 +86,7 @@ class Stream(io.BufferedIOBase):
         except Exception as error:  # Each library has errors of its own.
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
-            self._fault = f"its {self._packing} data is cut or damaged ({error})"
+            self._fault = f"its {self.packing} data is cut or damaged ({error})"
         if self._fault:  # Asked again, a library might report a normal end.
             raise DamagedError(self._fault)
         return b"".join(parts)

@@ -37,7 +37,7 @@ class Trace(NamedTuple):
     plddt: NDArray[np.float32] | None = None
 
 
-class Contents(NamedTuple):
+class FirstModel(NamedTuple):
     """The first model of a file.
 
     Attributes:
@@ -59,7 +59,7 @@ class _Residue(NamedTuple):
     may_be_ligand: bool
 
 
-def read_contents(data: bytes, named_as_prediction: bool) -> Contents:
+def read_first_model(data: bytes, named_as_prediction: bool) -> FirstModel:
     """Parse a file's bytes. What its header says of its origin outweighs its name."""
     data, unterminated = _plain_lines(data)
     header = ""
@@ -82,7 +82,7 @@ def read_contents(data: bytes, named_as_prediction: bool) -> Contents:
     if predicted or (predicted is None and named_as_prediction):
         factor = plddt_factor(np.array([r.b_factor for _, residues in chains for r in residues]))
     names = _distinct([name for name, _ in chains])
-    return Contents(
+    return FirstModel(
         [_trace(name, chain[1], factor) for name, chain in zip(names, chains, strict=True)],
         [name or "(unnamed)" for name in others],
         "ASTRAL SCOP" in header and "-sid: d" in header,

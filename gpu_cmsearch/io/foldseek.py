@@ -168,4 +168,7 @@ def _read_index(path: Path) -> NDArray[np.int64]:
         raise DamagedError(f"{path.name} is not a table of keys, offsets and lengths") from None
     if last != b"\n" or (rows < (0, 0, 1)).any() or (rows[:, 2] > _MAX_ENTRY_BYTES).any():
         raise DamagedError(f"{path.name} is cut, or lists an impossible entry")
-    return rows[np.argsort(rows[:, 0], kind="stable")]
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    if not np.diff(rows[:, 0]).all():
+        raise DamagedError(f"{path.name} lists a key twice")
+    return rows

@@ -13,7 +13,7 @@ from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.io import foldseek, predictors
 from gpu_cmsearch.io.archives import Member, tar_members, zip_members
 from gpu_cmsearch.io.compression import Binary, Stream, decompressed
-from gpu_cmsearch.io.coordinates import Contents, read_contents
+from gpu_cmsearch.io.coordinates import FirstModel, read_first_model
 from gpu_cmsearch.io.faults import DamagedError, FormatError, TooLargeError, UnusableError
 from gpu_cmsearch.io.skipped import Skipped
 from gpu_cmsearch.io.structure_names import is_packed, split_name
@@ -24,10 +24,11 @@ log = logging.getLogger(__name__)
 MAX_FILE_BYTES = 1 << 28
 """The size of a structure file once unpacked: room for three million atoms."""
 
-MAX_EXPANSION = 50
-"""Coordinates shrink 4 to 10 times. Slow codecs could take long to reach `MAX_FILE_BYTES`."""
+MAX_SLOW_BYTES = 1 << 26
+"""The same in bzip2 or xz, which take about a second to unpack this much: room for a ribosome."""
 
-_ANY_EXPANSION_BYTES = 1 << 24
+_SLOW_CODECS = ("bzip2", "xz")
+_LONG_TAR_BYTES = 1 << 24
 _CHUNK_BYTES = 1 << 20
 _MAX_DEPTH = 3  # Of archives within archives.
 _UNPACK = "unpack it first"
@@ -38,7 +39,7 @@ _ADVICE = {
 }
 _OTHER_EXTENSION = "its extension is not that of a PDB or mmCIF file"
 
-Outcome = Contents | UnusableError | DamagedError
+Outcome = FirstModel | UnusableError | DamagedError
 Read = tuple[PurePath, Outcome]
 """A file, which may be inside an archive, and what came of reading it."""
 
@@ -164,13 +165,13 @@ class StructureFiles:
                     return self._read_tar(path, stream, depth, lambda: (stored.position, size))
                 if binary is Binary.ZIP:
                     in_place = not depth and stream is stored and file.seekable()
-                    whole = file if in_place else io.BytesIO(_whole(stream, stored, size))
+                    whole = file if in_place else io.BytesIO(_whole(stream, size))
                     return self._read_zip(path, whole, depth)
                 if binary:
                     raise _unread(binary)
                 _check_text(path, stream)
-                data = _whole(stream, stored, size)
-            contents = read_contents(data, predictors.is_prediction(_absolute(path)))
+                data = _whole(stream, size)
+            contents = read_first_model(data, predictors.is_prediction(_absolute(path)))
             if model:
                 self._published.add(model)
             return [(path, contents)]
@@ -198,7 +199,7 @@ class StructureFiles:
             inner = _inside(path, member)
             read[inner] = read.get(inner, []) + self._read_member(path, member, depth)
             position, size = done()
-            if not depth and size >= _ANY_EXPANSION_BYTES:
+            if not depth and size >= _LONG_TAR_BYTES:
                 self._progress(f"Reading {path.name} (MiB)", position >> 20, size >> 20)
         return self._chosen(path, read, self._choose(read))
 
@@ -290,19 +291,16 @@ def _limit() -> str:
     return f"the limit of {MAX_FILE_BYTES >> 20} MiB for a structure file"
 
 
-def _whole(stream: Stream, stored: Stream, size: int) -> bytes:
-    """Read all of `stream`, which is unpacked from the `size` bytes of `stored`."""
-    too_large = TooLargeError(f"it is past {_limit()}: keep one model, or only the C-alphas")
-    if size > MAX_FILE_BYTES:
-        raise too_large
+def _whole(stream: Stream, stored_size: int) -> bytes:
+    """Read all of a stream, but never much more than the limit."""
     chunks = []
-    while chunk := stream.read(_CHUNK_BYTES):
-        chunks.append(chunk)
-        if stream.position > MAX_FILE_BYTES:
-            raise too_large
-        if stream.position > max(_ANY_EXPANSION_BYTES, MAX_EXPANSION * stored.position):
+    while stored_size <= MAX_FILE_BYTES and stream.position <= MAX_FILE_BYTES:
+        if stream.position > MAX_SLOW_BYTES and stream.packing in _SLOW_CODECS:
             raise TooLargeError(
-                f"it unpacks to over {MAX_EXPANSION} times its size, the limit for a structure "
-                f"file of more than {_ANY_EXPANSION_BYTES >> 20} MiB"
+                f"it is past the limit of {MAX_SLOW_BYTES >> 20} MiB for a structure file in "
+                f"{stream.packing}: decompress it, or use gzip or zstd"
             )
-    return b"".join(chunks)
+        chunks.append(stream.read(_CHUNK_BYTES))
+        if not chunks[-1]:
+            return b"".join(chunks)
+    raise TooLargeError(f"it is past {_limit()}: keep one model, or only the C-alphas")

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.io.coordinates import Contents, Trace
+from gpu_cmsearch.io.coordinates import FirstModel, Trace
 from gpu_cmsearch.io.faults import DamagedError, FormatError, TooLargeError, UnusableError
 from gpu_cmsearch.io.foldseek import read_database
 from gpu_cmsearch.io.predictors import model_name
@@ -41,7 +41,7 @@ def read_structures(paths: Sequence[Path], *, progress: Progress = silent) -> di
         if source.is_database:
             proteins.add_database(source.path, progress)
         for path, outcome in () if source.is_database else files.read(source):
-            if isinstance(outcome, Contents):
+            if isinstance(outcome, FirstModel):
                 proteins.add_file(path, outcome)
             elif isinstance(outcome, DamagedError):
                 damaged.append(f"\n  {path}: {outcome}")
@@ -83,7 +83,7 @@ class _Proteins:
         self._sources: dict[str, str] = {}
         self._skipped = skipped
 
-    def add_file(self, path: PurePath, contents: Contents) -> None:
+    def add_file(self, path: PurePath, contents: FirstModel) -> None:
         source, traces = str(path), contents.traces
         for name in contents.other_chains:
             self._skipped.add(f"chain {name} of {path}", "it is not a protein", logging.INFO)
