@@ -21,8 +21,11 @@ from gpu_cmsearch.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
 
+MAX_PLAIN_BYTES = 1 << 30
+"""The size of an uncompressed structure file, which is known before it is read."""
+
 MAX_FILE_BYTES = 1 << 28
-"""The size of a structure file once unpacked: room for three million atoms."""
+"""The size of any other once unpacked: room for three million atoms."""
 
 MAX_SLOW_BYTES = 1 << 26
 """The same in bzip2 or xz, which take about a second to unpack this much: room for a ribosome."""
@@ -165,12 +168,13 @@ class StructureFiles:
                     return self._read_tar(path, stream, depth, lambda: (stored.position, size))
                 if binary is Binary.ZIP:
                     in_place = not depth and stream is stored and file.seekable()
-                    whole = file if in_place else io.BytesIO(_whole(stream, size))
+                    whole = file if in_place else io.BytesIO(_whole(stream, size, MAX_FILE_BYTES))
                     return self._read_zip(path, whole, depth)
                 if binary:
                     raise _unread(binary)
                 _check_text(path, stream)
-                data = _whole(stream, size)
+                plain = not depth and stream is stored and size
+                data = _whole(stream, size, MAX_PLAIN_BYTES if plain else MAX_FILE_BYTES)
             contents = read_first_model(data, predictors.is_prediction(_absolute(path)))
             if model:
                 self._published.add(model)
@@ -193,8 +197,7 @@ class StructureFiles:
             is_archive = split_name(member.name).kind == "archive"
             if member.size > MAX_FILE_BYTES and _is_candidate(member) and not is_archive:
                 raise TooLargeError(  # Even to skip it would take long.
-                    f"its {member.name} is past {_limit()}: if that is part of a Foldseek "
-                    "database, or can be left out, unpack the archive"
+                    f"its {member.name} is past {_limit(MAX_FILE_BYTES)}: unpack the archive"
                 )
             inner = _inside(path, member)
             read[inner] = read.get(inner, []) + self._read_member(path, member, depth)
@@ -287,14 +290,15 @@ def _check_text(path: PurePath, stream: Stream) -> None:
         raise (DamagedError if is_packed(path.name) else UnusableError)("it is not UTF-8 text")
 
 
-def _limit() -> str:
-    return f"the limit of {MAX_FILE_BYTES >> 20} MiB for a structure file"
+def _limit(limit: int) -> str:
+    kind = "packed " if limit == MAX_FILE_BYTES else ""
+    return f"the limit of {limit >> 20:,} MiB for a {kind}structure file"
 
 
-def _whole(stream: Stream, stored_size: int) -> bytes:
+def _whole(stream: Stream, stored_size: int, limit: int) -> bytes:
     """Read all of a stream, but never much more than the limit."""
     chunks = []
-    while stored_size <= MAX_FILE_BYTES and stream.position <= MAX_FILE_BYTES:
+    while stored_size <= limit and stream.position <= limit:
         if stream.position > MAX_SLOW_BYTES and stream.packing in _SLOW_CODECS:
             raise TooLargeError(
                 f"it is past the limit of {MAX_SLOW_BYTES >> 20} MiB for a structure file in "
@@ -303,4 +307,5 @@ def _whole(stream: Stream, stored_size: int) -> bytes:
         chunks.append(stream.read(_CHUNK_BYTES))
         if not chunks[-1]:
             return b"".join(chunks)
-    raise TooLargeError(f"it is past {_limit()}: keep one model, or only the C-alphas")
+    advice = "unpack it" if limit == MAX_FILE_BYTES else "keep one model, or only the C-alphas"
+    raise TooLargeError(f"it is past {_limit(limit)}: {advice}")

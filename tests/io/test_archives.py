@@ -136,8 +136,8 @@ def test_sizes_past_the_limits(write, caplog):
         sequences(write(header.tobuf(), "x.tar"))
     with pytest.raises(LimitError, match=r"64 MiB .* bzip2"):
         sequences(write(bz2.compress(b"REMARK\n" * 100_000) * 2000, "x.pdb.bz2"))
-    os.truncate(huge := write(TEXT, "huge.pdb"), (1 << 28) + 1)
-    with pytest.raises(LimitError, match="256 MiB"):
+    os.truncate(huge := write(TEXT, "huge.pdb"), (1 << 30) + 1)
+    with pytest.raises(LimitError, match="1,024 MiB"):
         sequences(huge)
     write(TEXT, "a.pdb")
     assert list(sequences(huge.parent)) == ["a"]
