@@ -14,7 +14,8 @@ from scipy.sparse import coo_array, csr_array
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import positions
 from gpu_cmsearch.core.ids import join_ids
-from gpu_cmsearch.core.labels import Labels, Relation
+from gpu_cmsearch.core.labels import Labels, Relation, class_of
+from gpu_cmsearch.core.limits import brief
 
 Lookup = Callable[[NDArray], NDArray[np.int8]]
 """Given indices of rows, returns their (rows, columns) `Relation`s."""
@@ -53,7 +54,7 @@ class Relations(ABC):
 
 
 class LabelRelations(Relations):
-    """From SCOP or CATH codes: similar in one superfamily, dissimilar in two folds."""
+    """From SCOP, CATH or ECOD codes: similar in one superfamily, dissimilar in two folds."""
 
     def __init__(self, codes: Mapping[str, str]) -> None:
         self._codes = dict(codes)
@@ -71,7 +72,7 @@ class LabelRelations(Relations):
         return first[folds >= 0].tolist()
 
     def classes(self, ids: Sequence[str]) -> list[str]:
-        return [code.partition(".")[0] for code in self._codes_of(ids)]
+        return [class_of(code) for code in self._codes_of(ids)]
 
 
 class PairRelations(Relations):
@@ -97,7 +98,8 @@ class PairRelations(Relations):
         kinds = {relation: listed_as(relation) for relation in np.unique(found).tolist()}
         empty = csr_array((size, size), dtype=np.int8)
         for a, b in zip(*(sum(kinds.values(), empty) > 1).nonzero(), strict=True):
-            raise InputError(f"The pair {self._ids[a]}, {self._ids[b]} is given two relations.")
+            pair = f"{brief(self._ids[a])}, {brief(self._ids[b])}"
+            raise InputError(f"The pair {pair} is given two relations.")
         # Held as differences from `unlisted`, which is then what an absent entry means.
         self._table = sum((kind * np.int8(r - unlisted) for r, kind in kinds.items()), empty)
         self._similar = sum((kind for r, kind in kinds.items() if r >= Relation.SIMILAR), empty)

@@ -1,4 +1,4 @@
-"""Each protein's place in SCOP or CATH, and the one rule for what that makes a homolog."""
+"""Each protein's place in SCOP, CATH or ECOD, and the one rule for what that makes a homolog."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,25 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-# How many fields of a code name its class, fold, superfamily and family. CATH has no family.
+ECOD = "ecod:"
+"""What an ECOD code starts with, since its numbers alone look like CATH's."""
+
+# How many fields of a code name its class, fold, superfamily and family. CATH has no family, and
+# ECOD's X.H.T.F no class.
 _SCOP_FIELDS = (1, 2, 3, 4)
 _CATH_FIELDS = (1, 3, 4, None)
+_ECOD_FIELDS = (None, 1, 2, 4)
+
+
+def class_of(code: str) -> str:
+    """Return the structural class that a code names, or "" if it names none."""
+    return "" if code.startswith(ECOD) else code.partition(".")[0]
+
+
+def _level_sizes(code: str) -> tuple[int | None, ...]:
+    if code.startswith(ECOD):
+        return _ECOD_FIELDS
+    return _CATH_FIELDS if code[:1].isdigit() else _SCOP_FIELDS
 
 
 class Relation(IntEnum):
@@ -33,17 +49,17 @@ class Labels:
 
     @classmethod
     def from_codes(cls, codes: Sequence[str]) -> "Labels":
-        """Number the groups of SCOP (`a.1.1.2`) or CATH (`1.10.490.10`) codes; "" is unlabelled.
+        """Number the groups of SCOP (`a.1.1.2`), CATH (`1.10.490.10`) or ECOD (`ecod:101.1.1.2`).
 
-        A short code leaves the lower levels unknown. The numbers do not depend on the order of
-        the proteins.
+        "" is unlabelled, and a short code leaves the lower levels unknown. The numbers do not
+        depend on the order of the proteins.
         """
         distinct = {code: i for i, code in enumerate(sorted(set(codes)))}
         groups: list[dict[tuple[str, ...], int]] = [{}, {}, {}, {}]
         table = np.full((4, len(distinct)), -1, np.int32)
         for code, i in distinct.items():
             fields = tuple(code.split(".")) if code else ()
-            for level, size in enumerate(_CATH_FIELDS if code[:1].isdigit() else _SCOP_FIELDS):
+            for level, size in enumerate(_level_sizes(code)):
                 if size is not None and size <= len(fields):
                     table[level, i] = groups[level].setdefault(fields[:size], len(groups[level]))
         index = np.fromiter((distinct[code] for code in codes), np.intp, len(codes))

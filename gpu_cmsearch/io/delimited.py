@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.io.quoting import unguarded, unquoted
+from gpu_cmsearch.io.resaved import restore_table
 from gpu_cmsearch.io.text import Text, open_text
 
 logger = logging.getLogger(__name__)
 
 SPACES = " "  # As a separator: any run of spaces and tabs.
-_SEPARATORS = ("\t", ";", ",")
+SEPARATORS = ("\t", ";", ",")
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _COMMENT = re.compile(r'[\s"]*#+([\s,;]|$)')  # `#name` can be an id.
 
@@ -62,7 +64,16 @@ def split(line: str, separator: str) -> list[str]:
         cells = line.split() if separator == SPACES else line.split("\t")
     else:
         cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
-    return [cell.strip().strip('"').strip() for cell in cells]
+    if '"' not in line and "'" not in line:
+        return [cell.strip() for cell in cells]
+    return [unquoted(cell) if '"' in cell or "'" in cell else cell.strip() for cell in cells]
+
+
+def open_table(path: Path) -> Text:
+    """Open a table for its one reading."""
+    text = open_text(path)
+    restore_table(text)
+    return text
 
 
 def find_header(
@@ -70,7 +81,7 @@ def find_header(
 ) -> tuple[str, Row | None]:
     """Return the separator of a table that starts with the lines `head`, and its header if any."""
     lines = [line for line in head if line.strip() and not is_comment(line)]
-    for separator in (*_SEPARATORS, SPACES):
+    for separator in (*SEPARATORS, SPACES):
         for at, line in enumerate(head, 1):
             cells = split(line.lstrip("# "), separator)
             below = head[at : at + 3] or [line.lstrip("# ")]
@@ -83,7 +94,7 @@ def find_header(
 
 def _usual_separator(lines: Sequence[str]) -> str:
     # In order of trust: a comma may be a decimal mark, and a title may hold anything.
-    counts = {s: sum(s in line for line in lines) for s in _SEPARATORS}
+    counts = {s: sum(s in line for line in lines) for s in SEPARATORS}
     for separator, count in counts.items():
         at_end = any(separator in line for line in lines[-1:])
         if count > 0.6 * max(counts.values()) and (at_end or 2 * count >= len(lines)):
@@ -107,7 +118,7 @@ def _quoted_rows(text: Text, lines: Iterable[str], separator: str) -> Iterator[R
     line = 1
     try:
         for cells in reader:
-            yield Row(line, [cell.strip() for cell in cells])
+            yield Row(line, [unguarded(c) if "'" in c else c.strip() for c in cells])
             line = reader.line_num + 1
     except csv.Error as error:
         raise text.error(line, f"a quoted cell is malformed ({error}).") from None
@@ -135,7 +146,7 @@ def read_table(
     def places(keys: list[str]) -> list[int | None]:
         return [find_column(keys, (name, *others)) for name, others in columns.items()]
 
-    text = open_text(path)
+    text = open_table(path)
     separator, header = find_header(text.head, lambda keys: None not in places(keys)[:required])
     at = places([column_key(cell) for cell in header.cells]) if header else range(len(names))
     table = [

@@ -1,38 +1,39 @@
-"""Protein sequences in FASTA."""
+"""Protein sequences: FASTA, and through their own modules PIR, alignments and bare residues."""
 
 import logging
 import re
-import string
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH
+from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH, brief, one_line
+from gpu_cmsearch.io.records import NUCLEIC, Record, chains, headed, too_long
+from gpu_cmsearch.io.sequence_formats import BARE, FASTA, UNREAD, sequence_format
 from gpu_cmsearch.io.text import Text, open_text, peek
 
 logger = logging.getLogger(__name__)
 
-# Gaps, stops, and the spaces and numbers of a sequence pasted from a web page.
-_NOT_RESIDUES = str.maketrans("", "", "-.*\xa0" + string.whitespace + string.digits)
-_COMMENT = re.compile(r"^[;#].*", re.MULTILINE)
-_INDENTED_HEADER = re.compile(rb"^[ \t\xef\xbb\xbf]+>", re.MULTILINE)
-_TITLE_LINES = 6  # Fewer than stand above the first `>` of an .hhr file.
 _SHORTEST_DNA = 100  # A peptide may well be made of A, C, G and T alone.
+_EMPTY = "it has no residues"
+_REPEAT = "it repeats an earlier record"
+_DNA = "it is DNA or RNA, so translate it first"
+_MARKED_NUCLEIC = "it is a nucleic acid"
+_EXAMPLES = 3
 
 
 def is_fasta(path: Path) -> bool:
-    """Tell whether `path` is FASTA rather than hits. A pipe can still be read afterwards."""
-    if Path(path).is_dir():
-        return False
-    lines = (line.strip() for line in peek(path))
-    start = islice((line for line in lines if line and line[0] not in ";#"), _TITLE_LINES)
-    return any(line.startswith(">") for line in start)
+    """Tell whether `path` holds sequences rather than hits. A pipe can still be read afterwards."""
+    return not Path(path).is_dir() and sequence_format(peek(path)) is not None
 
 
 def read_fasta(path: Path) -> dict[str, str]:
-    """Return each record's residues in upper case, by the first word of its header, in order."""
-    return dict(fasta_records(path))
+    """Return each record's residues in upper case, by the first word of its header, in order.
+
+    PIR and a sequence with no header are read too, and of an alignment (A3M, A2M, Stockholm or
+    Clustal) the first protein row.
+    """
+    return {name: residues for name, residues, _ in _sequences(path, {})}
 
 
 def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
@@ -40,62 +41,168 @@ def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
 
     Gaps and stops are dropped. Empty records, DNA and exact repeats are skipped with a warning.
     """
-    text = open_text(path)
-    text.blocks = (
-        block._replace(data=_INDENTED_HEADER.sub(b">", block.data))
-        if block.data.count(b">") != block.data.count(b"\n>") + block.data.startswith(b">")
-        else block
-        for block in text.blocks
-    )
-    if not any(line.lstrip().startswith(">") for line in text.head):
-        raise InputError(f"{path} is not FASTA: no line at its start begins with '>'.")
-    records = text.records(b">")
-    if re.search(r"^[A-Za-z]{20,}$", next(records)[1], re.MULTILINE):
-        raise text.error(1, "residues come before the first '>' header.")
-    seen: dict[str, int] = {}
-    for line, record in records:
-        header, _, body = record[1:].partition("\n")
-        name = text.check_id(line, "".join(header.split(maxsplit=1)[:1]))
-        residues = _residues(text, line, name, body)
-        if reason := _reason_to_skip(residues, seen.get(name)):
-            logger.warning("%s, line %d: skipped %s: %s.", path, line, name, reason)
-        elif name in seen:
-            raise text.error(line, f"the id {name} is used twice, for different sequences.")
-        elif len(seen) == MAX_PROTEINS:
-            raise LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
-        else:
-            seen[name] = hash(residues)
-            yield name, residues
-    if not seen:
-        raise InputError(f"{path} has no protein sequence.")
-
-
-def _residues(text: Text, line: int, name: str, body: str) -> str:
-    residues = body.replace("\n", "")
-    if not (residues.isascii() and residues.isalpha()):
-        body = _COMMENT.sub("", body)
-        residues = body.translate(_NOT_RESIDUES)
-        if bad := re.search(r"[^A-Za-z]", residues):
-            line += 1 + body.count("\n", 0, body.index(bad[0]))
-            raise text.error(line, f"{bad[0]!r} in {name} is not an amino acid.")
-    if len(residues) > MAX_SEQUENCE_LENGTH:
-        raise LimitError(
-            f"{text.path}, line {line}: {name} has {len(residues):,} residues; "
-            f"the limit is {MAX_SEQUENCE_LENGTH:,}."
-        )
-    return residues.upper()
-
-
-def _reason_to_skip(residues: str, earlier: int | None) -> str | None:
-    if not residues:
-        return "it has no residues"
-    if hash(residues) == earlier:
-        return "it repeats an earlier record"
-    if len(residues) >= _SHORTEST_DNA and not residues.strip("ACGTUN") and len(set(residues)) > 3:
-        return "it is DNA or RNA, so translate it first"
-    return None
+    return (record[:2] for record in _sequences(path, {}))
 
 
 def described_records(paths: Sequence[Path]) -> Iterator[tuple[str, str, str]]:
-    """Yield each id, sequence and description."""
-    return ((*record, "") for path in paths for record in fasta_records(path))
+    """Like `fasta_records`, for several files, and with the rest of each header as one line."""
+    seen: dict[str, int] = {}
+    for path in paths:
+        for name, residues, rest in _sequences(path, seen):
+            yield name, residues, rest and one_line(rest)
+
+
+class _Notes:
+    """What there is to say about a file, gathered so that it is said once."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.skipped: dict[str, int] = {}
+        self._examples: dict[str, list[str]] = {}
+        self.gapped = self.complexes = 0
+
+    def skip(self, name: str, reason: str) -> None:
+        count = self.skipped[reason] = self.skipped.get(reason, 0) + 1
+        if count <= _EXAMPLES:
+            self._examples.setdefault(reason, []).append(brief(name))
+
+    def skips(self) -> str:
+        parts = []
+        for reason, count in self.skipped.items():
+            more = f" and {count - _EXAMPLES:,} more" if count > _EXAMPLES else ""
+            parts.append(f"skipped {', '.join(self._examples[reason])}{more}: {reason}")
+        return "; ".join(parts)
+
+    def tell(self, records: int) -> None:
+        if self.skipped:
+            logger.warning("%s: %s.", self._path, self.skips())
+        if self.gapped and records > 1:
+            logger.info(
+                "%s has rows with gaps: read each as a separate sequence, without them. To read "
+                "an alignment as its first row alone, end the file's name in .a3m.",
+                self._path,
+            )
+        if self.complexes:
+            logger.info("%s: the chains of a complex are read as ID_1, ID_2 and so on.", self._path)
+
+
+def _sequences(path: Path, seen: dict[str, int]) -> Iterator[tuple[str, str, str]]:
+    """Yield each id, sequence and rest of a header. `seen` has the hash of each id's sequence."""
+    text, notes, before = open_text(path), _Notes(path), len(seen)
+    records, is_alignment = _records(text)
+    for line, header, body in records:
+        if header[2:3] == ";":
+            from gpu_cmsearch.io.pir import as_fasta
+
+            line, header, body = as_fasta(text, line, header, body)
+        words = header.split(None, 1)
+        name = text.check_id(line, words[0] if words else "")
+        rest = words[1] if len(words) > 1 else ""
+        if NUCLEIC in header:
+            notes.skip(name, _MARKED_NUCLEIC)
+            continue
+        residues = body.replace("\n", "")
+        if is_alignment and name in seen and name.isdecimal():
+            name = _renamed(text, name)
+        found: Iterable[tuple[str, str]] = ((name, residues),)
+        if not (residues.isascii() and residues.encode().isalpha()):
+            found = _chains(text, line, name, body, notes)
+            notes.gapped += not is_alignment and "-" in residues
+        for name, residues in found:
+            if (size := len(residues)) > MAX_SEQUENCE_LENGTH:
+                raise too_long(text, line, name, f"{size:,} residues")
+            residues = residues.upper()
+            if not size:
+                notes.skip(name, _EMPTY)
+            elif size >= _SHORTEST_DNA and not residues.strip("ACGTUN") and len(set(residues)) > 3:
+                notes.skip(name, _DNA)
+            elif name not in seen:
+                if len(seen) == MAX_PROTEINS:
+                    raise LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
+                seen[name] = hash(residues)
+                yield name, residues, rest
+            elif seen[name] == hash(residues):
+                notes.skip(name, _REPEAT)
+            else:
+                also = ", here or in an earlier file" if before else ""
+                raise text.error(
+                    line, f"the id {brief(name)} is used twice{also}, for different sequences."
+                )
+    if len(seen) == before and _REPEAT not in notes.skipped:
+        why = f" ({notes.skips()})" if notes.skipped else ""
+        raise InputError(f"{path} has no protein sequence{why}.")
+    notes.tell(len(seen) - before)
+
+
+def _chains(text: Text, line: int, name: str, body: str, notes: _Notes) -> list[tuple[str, str]]:
+    found = chains(text, line, name, body)
+    if len(found) == 1:
+        return [(name, found[0])]
+    notes.complexes += 1
+    return [(text.check_id(line, f"{name}_{i}"), chain) for i, chain in enumerate(found, 1)]
+
+
+def _renamed(text: Text, number: str) -> str:
+    """ColabFold calls the query of every alignment 101."""
+    from gpu_cmsearch.io.bare import file_id
+
+    name = f"{file_id(text.path)}_{number}"
+    logger.warning("%s: the id %s is taken, so its query is %s.", text.path, number, brief(name))
+    return text.check_id(1, name)
+
+
+def _records(text: Text) -> tuple[Iterable[Record], bool]:
+    """Return a file's records, and whether each stands for an alignment."""
+    form = sequence_format(text.head)
+    if form is None and any(line.lstrip().startswith(">") for line in text.head):
+        form = FASTA
+    if form is None:
+        raise InputError(f"{text.path} is not FASTA: no line at its start begins with '>'.")
+    if form in UNREAD:
+        raise InputError(f"{text.path} is {form}, which is not read: {UNREAD[form]}.")
+    if form == BARE:
+        from gpu_cmsearch.io import bare
+
+        return bare.records(text), False
+    if form == FASTA and all(map(_is_plain, text.head)) and not _is_named_a3m(text.path):
+        return _fasta(text), False
+    from gpu_cmsearch.io import alignments
+
+    if form == FASTA:
+        _restore(text)
+        if not (_is_named_a3m(text.path) or alignments.is_a3m(text)):
+            return _fasta(text), False
+        form = alignments.A3M
+    return alignments.first_rows(text, form), True
+
+
+def _fasta(text: Text) -> Iterator[Record]:
+    for line, record in headed(text)[1]:
+        header, _, body = record.partition("\n")
+        yield line, header[1:], body
+
+
+def _is_plain(line: str) -> bool:
+    if line.startswith(">"):
+        return not line.lower().startswith((">ss_", ">sa_", ">aa_"))
+    return not line or (line.isalpha() and (line.isupper() or line.islower()))
+
+
+def _is_named_a3m(path: Path) -> bool:
+    return any(suffix.lower() in (".a3m", ".a2m") for suffix in path.suffixes[-2:]) and (
+        path.suffix.lower() not in (".fasta", ".fa", ".faa", ".fas")
+    )
+
+
+def _restore(text: Text) -> None:
+    """Take off the quotes and empty cells that a spreadsheet has added to the lines."""
+    first = next(i for i, line in enumerate(text.head) if line.lstrip('" \t\ufeff').startswith(">"))
+    lines = [line.strip() for line in text.head[first:]]
+    padded = (re.fullmatch(r'"?[A-Za-z*.-]++"?([,;])+|"*(,)[",]*', line) for line in lines)
+    separator = next((match[1] or match[2] for match in padded if match), None)
+    if separator or any(line.startswith('"') for line in lines):
+        from gpu_cmsearch.io import resaved
+
+        separator = separator or ("\t" if any('"\t' in line for line in text.head) else ",")
+        repair = partial(resaved.from_cells, separator=separator)
+        resaved.apply(text, lambda line: repair(line.lstrip()))

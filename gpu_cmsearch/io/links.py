@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import number, read_table
 
 _LINK_COLUMNS = {
@@ -29,10 +30,13 @@ def read_links(path: Path) -> list[tuple[str, str, float]]:
     for line, (sequence, structure, cell) in table:
         weight = number(cell) if cell else 1.0
         if weight is None or not 0 <= weight < math.inf:
-            raise InputError(f"{path}, line {line}: the weight {cell!r} is not a number from 0 up.")
+            raise InputError(
+                f"{path}, line {line}: the weight {brief(cell)!r} is not a number from 0 up."
+            )
         if links.setdefault((sequence, structure), weight) != weight:
             raise InputError(
-                f"{path}, line {line}: {sequence} and {structure} already have another weight."
+                f"{path}, line {line}: {brief(sequence)} and {brief(structure)} "
+                "already have another weight."
             )
     return [(*pair, weight) for pair, weight in links.items()]
 
@@ -42,5 +46,7 @@ def read_id_map(path: Path) -> dict[str, str]:
     ids: dict[str, str] = {}
     for line, (name, meant) in read_table(path, _MAP_COLUMNS):
         if ids.setdefault(name, meant) != meant:
-            raise InputError(f"{path}, line {line}: {name} already stands for {ids[name]}.")
+            raise InputError(
+                f"{path}, line {line}: {brief(name)} already stands for {brief(ids[name])}."
+            )
     return ids

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.model_files import model_files
+from gpu_cmsearch.io.quoting import quoted
 
 if TYPE_CHECKING:
     from gpu_cmsearch.modelling.prediction import Prediction, RankedModel
@@ -49,7 +50,8 @@ def write_models(folder: Path, predictions: Iterable["Prediction"]) -> Written:
         print(*COLUMNS, sep="\t", file=table)
         for prediction in predictions:
             for row in _write_query(folder, prediction, taken):
-                print(*(row.get(column, "") for column in COLUMNS), sep="\t", file=table)
+                cells = (quoted(str(row.get(column, ""))) for column in COLUMNS)
+                print(*cells, sep="\t", file=table)
             models, queries = models + len(prediction.models), queries + 1
             none += not prediction.models
     unfinished.rename(folder / TABLE)

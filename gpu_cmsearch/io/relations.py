@@ -5,6 +5,7 @@ from pathlib import Path
 from gpu_cmsearch.calibration.relations import PairRelations
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.labels import Relation
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import column_key, read_table
 
 _COLUMNS = {
@@ -34,7 +35,7 @@ def read_relations(path: Path, unlisted: Relation = Relation.UNKNOWN) -> PairRel
     for line, cells in read_table(path, _COLUMNS, is_data=is_data):
         if not is_data(cells):
             raise InputError(
-                f"{path}, line {line}: {cells[2]!r} is not similar, dissimilar or unknown."
+                f"{path}, line {line}: {brief(cells[2])!r} is not similar, dissimilar or unknown."
             )
         pairs.append((cells[0], cells[1], _WORDS[column_key(cells[2])]))
     return PairRelations(pairs, unlisted)

@@ -6,8 +6,7 @@ from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from gpu_cmsearch.io.delimited import column_key, find_header, rows
-from gpu_cmsearch.io.text import open_text
+from gpu_cmsearch.io.delimited import column_key, find_header, open_table, rows
 from gpu_cmsearch.runtime.atomic import atomic_path
 
 _ID_NAMES = ("id", "ids", "query", "queries", "name", "protein", "domain")
@@ -22,7 +21,7 @@ def write_json(path: Path, result: Any) -> None:
 
 def read_ids(path: Path) -> list[str]:
     """Return the ids in a list: the first column, or the one that a header names."""
-    text = open_text(path)
+    text = open_table(path)
     separator, header = find_header(text.head, lambda keys: any(k in _ID_NAMES for k in keys))
     keys = [column_key(cell) for cell in header.cells] if header else []
     at = next((i for i, key in enumerate(keys) if key in _ID_NAMES), 0)

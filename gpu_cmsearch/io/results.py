@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpu_cmsearch.io.quoting import FORMULA_STARTS, quoted
 from gpu_cmsearch.search.searcher import Ranked
 
 SCHEMA = pa.schema(
@@ -21,6 +22,7 @@ SCHEMA = pa.schema(
     }
 )
 HEADER = ("\t".join(SCHEMA.names) + "\n").encode()
+_SUSPECT_STARTS = (FORMULA_STARTS + "'").encode()
 
 
 def strings(items: Sequence[str]) -> pa.Array:
@@ -54,15 +56,36 @@ def to_batch(hits: Ranked, proteins: pa.Array) -> pa.RecordBatch:
 
 
 def to_text(batch: pa.RecordBatch) -> memoryview:
-    """Return the rows as lines. E-values have three digits, and a missing value is empty."""
-    cells = [
-        _three_digits(array) if array.type == pa.float64() else array.cast(pa.string())
-        for array in batch.columns
-    ]
+    """Return the rows as lines. E-values have three digits, and a missing value is empty.
+
+    Text is written as `quoting.quoted` says.
+    """
+    cells = [_cells(array) for array in batch.columns]
     tab, line_end, nothing = strings(["\t", "\n", ""])
     cells[-1] = pc.binary_join_element_wise(cells[-1], nothing, line_end, null_handling="replace")
     _, offsets, text = pc.binary_join_element_wise(*cells, tab, null_handling="replace").buffers()
     return memoryview(text)[: np.frombuffer(offsets, np.int32)[len(batch)]]
+
+
+def _cells(array: pa.Array) -> pa.Array:
+    if array.type == pa.float64():
+        return _three_digits(array)
+    if array.type != pa.string() or not _may_need_quoting(array):
+        return array.cast(pa.string())
+    encoded = array.dictionary_encode()
+    return strings([quoted(text) for text in encoded.dictionary.to_pylist()]).take(encoded.indices)
+
+
+def _may_need_quoting(array: pa.Array) -> bool:
+    _, offsets, buffer = array.buffers()
+    data = buffer.to_pybytes() if buffer is not None else b""
+    if b'"' in data:
+        return True
+    if not any(character in data for character in _SUSPECT_STARTS):
+        return False
+    starts = np.frombuffer(offsets, np.int32)[array.offset :][: len(array)]
+    firsts = np.frombuffer(data, np.uint8).take(starts, mode="clip").tobytes()
+    return any(character in firsts for character in _SUSPECT_STARTS)
 
 
 def _numbers(values: NDArray, valid: NDArray | None = None) -> pa.Array:

@@ -11,6 +11,7 @@ from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import unify
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import number, read_table
 from gpu_cmsearch.io.fasta import is_fasta, read_fasta
 from gpu_cmsearch.io.text import id_fault
@@ -61,9 +62,9 @@ def read_lengths(path: Path) -> dict[str, float]:
     for line, (name, cell) in read_table(path, names, is_data=lambda c: number(c[1]) is not None):
         length = number(cell)
         if length is None or not length >= 1 or not length.is_integer():
-            raise InputError(f"{path}, line {line}: {cell!r} is not a number of residues.")
+            raise InputError(f"{path}, line {line}: {brief(cell)!r} is not a number of residues.")
         if lengths.setdefault(name, length) != length:
-            raise InputError(f"{path}, line {line}: {name} already has another length.")
+            raise InputError(f"{path}, line {line}: {brief(name)} already has another length.")
     return lengths
 
 
@@ -78,7 +79,9 @@ def _naming(path: Path) -> Iterator[None]:
 def _read_table(path: Path, columns: str | None, score: str | None) -> Hits:
     from gpu_cmsearch.io.hits import read_hits  # PyArrow is slow to import.
 
-    hits, *others = read_hits([path], side="sequence", columns=columns, score=score or "score")
+    hits, *others = read_hits(
+        [path], side="sequence", columns=columns, score=score or "score", evalues=False
+    )
     if others:
         raise InputError(f"The files in {path} hold different kinds of score.")
     return unify(hits)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.core.limits import MAX_LINE_BYTES
+from gpu_cmsearch.core.limits import MAX_ID_LENGTH, MAX_LINE_BYTES, brief
 
 BLOCK_BYTES = 1 << 21  # A thread's share of a table: tens of thousands of rows.
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 200  # Room for any title and header.
@@ -129,9 +129,14 @@ def id_fault(name: str) -> str | None:
     """Say why `name` cannot be a protein's id, if it cannot."""
     if not name:
         return "an id is empty."
+    if len(name) > MAX_ID_LENGTH:
+        size = f"{len(name):,} characters; the limit is {MAX_ID_LENGTH:,}"
+        return f"the id {brief(repr(name))} has {size}."
     if "\ufffd" in name:
-        return f"the id {name!r} is not UTF-8: save the file as UTF-8."
-    return None if name.isprintable() else f"the id {name!r} has an unprintable character."
+        return f"the id {brief(repr(name))} is not UTF-8: save the file as UTF-8."
+    if not name.isprintable():
+        return f"the id {brief(repr(name))} has an unprintable character."
+    return None
 
 
 def open_text(path: Path) -> Text:

@@ -8,6 +8,7 @@ from pathlib import Path
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.hits import Hits, merge
 from gpu_cmsearch.core.limits import MAX_PROTEINS
+from gpu_cmsearch.io import resaved
 from gpu_cmsearch.io.hits import hhr, hmmer, table, tmalign
 from gpu_cmsearch.io.hits.columns import Reading, Request, Side
 from gpu_cmsearch.io.text import open_text
@@ -16,7 +17,12 @@ logger = logging.getLogger(__name__)
 
 
 def read_hits(
-    paths: Sequence[Path], *, side: Side, columns: str | None = None, score: str | None = None
+    paths: Sequence[Path],
+    *,
+    side: Side,
+    columns: str | None = None,
+    score: str | None = None,
+    evalues: bool = True,
 ) -> list[Hits]:
     """Read hit files, pipes or folders of files. Return one `Hits` for each kind of value.
 
@@ -27,8 +33,9 @@ def read_hits(
         side: What was compared. It decides which value is taken where a file has several.
         columns: The columns of tables that do not name theirs, in the tool's own names.
         score: The column to use, what it means, or both as `COLUMN=MEANING`.
+        evalues: Where a sequence hit's value is something else, keep its E-value in `reported`.
     """
-    request = Request(side, columns, score)
+    request = Request(side, columns, score, evalues and side == "sequence")
     groups: dict[tuple[str, str], list[tuple[Path, Hits]]] = defaultdict(list)
     for path in _files(paths):
         hits, form, column = _read(path, request)
@@ -61,7 +68,12 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def _read(path: Path, request: Request) -> Reading:
     text = open_text(path)
+    repair = resaved.of_report(text.head)
+    head = list(map(repair, text.head)) if repair else text.head
     for reader in (hmmer, hhr, tmalign):
-        if reader.recognises(text.head):
+        if reader.recognises(head):
+            if repair:
+                resaved.apply(text, repair)
             return reader.read(text, request)
+    resaved.restore_table(text)
     return table.read(text, request)

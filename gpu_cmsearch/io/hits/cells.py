@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.hits import Hits, Kind
-from gpu_cmsearch.core.limits import MAX_PROTEINS
-from gpu_cmsearch.io.hits.columns import Value
+from gpu_cmsearch.core.limits import MAX_ID_LENGTH, MAX_PROTEINS, brief
+from gpu_cmsearch.io.hits.columns import Value, usable_evalues
+from gpu_cmsearch.io.quoting import unguarded, unquoted
 from gpu_cmsearch.io.text import Block, Text, id_fault
 
 _PENDING_NAMES = 1 << 20
+_NUMBER = r"^(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 
 
 class Layout(NamedTuple):
@@ -32,7 +34,8 @@ class Layout(NamedTuple):
 
     @property
     def used(self) -> list[int]:
-        return sorted({self.query, self.target, *self.value.at, *self.ranges})
+        beside = () if self.value.evalue_at is None else (self.value.evalue_at,)
+        return sorted({self.query, self.target, *self.value.at, *beside, *self.ranges})
 
 
 class Part(NamedTuple):
@@ -42,6 +45,7 @@ class Part(NamedTuple):
     codes: NDArray[np.int32]
     value: NDArray[np.float64]
     ranges: NDArray[np.int32] | None
+    reported: NDArray[np.float64] | None
 
 
 def to_numpy(array: pa.Array, dtype: type) -> NDArray:
@@ -153,7 +157,7 @@ class Lines:
         if len(commas) and (len(points) or len(grouped) == len(commas)):
             raise self.fail(
                 commas[0],
-                f"{name} is {decode(take(cells, commas[:1]))[0]!r}: the comma may mark decimals "
+                f"{name} is {_shown(take(cells, commas[:1]))}: the comma may mark decimals "
                 "or thousands. Write the column with decimal points only.",
             )
         cells = pc.replace_substring(cells, ",", ".")
@@ -163,23 +167,25 @@ class Lines:
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if _cast(cells[good:middle]) is None else (middle, bad)
-        raise self.fail(good, f"{name} is {decode(cells[good:bad])[0]!r}, which is not a number.")
+        raise self.fail(good, f"{name} is {_shown(cells[good:bad])}, which is not a number.")
 
-    def to_part(self, cells: dict[int, pa.Array], layout: Layout) -> Part:
-        """Check and encode the columns that were cut from these lines."""
+    def to_part(self, cells: dict[int, pa.Array], layout: Layout, *, csv: bool = False) -> Part:
+        """Check and encode the columns that were cut from these lines, by a `csv` reader or not."""
         encoded = pa.concat_arrays([cells[layout.query], cells[layout.target]]).dictionary_encode()
         codes = to_numpy(encoded.indices, np.int32).reshape(2, -1)
-        names = pc.ascii_trim(encoded.dictionary, ' "\t')
+        names = _bare_names(encoded.dictionary, csv)
         unusual = where(pc.invert(pc.ascii_is_printable(names)))
-        empty = np.flatnonzero(to_numpy(pc.binary_length(names), np.int32) == 0)
-        suspects = np.append(empty, unusual)
+        sizes = to_numpy(pc.binary_length(names), np.int32)
+        suspects = np.append(np.flatnonzero((sizes == 0) | (sizes > MAX_ID_LENGTH)), unusual)
         for code, name in zip(suspects, decode(take(names, suspects)), strict=True):
             if fault := id_fault(name):
                 raise self.fail(int((codes == code).any(axis=0).argmax()), fault)
         value = layout.value
         values = value.compute([self.to_numbers(cells[i], value.name) for i in value.at], self.fail)
         ends = [self._positions(cells[i]) for i in layout.ranges]
-        return Part(names, codes, values, np.stack(ends, axis=1, dtype=np.int32) if ends else None)
+        ranges = np.stack(ends, axis=1, dtype=np.int32) if ends else None
+        reported = None if value.evalue_at is None else _evalues(cells[value.evalue_at])
+        return Part(names, codes, values, ranges, reported)
 
     def _positions(self, cells: pa.Array) -> NDArray:
         if cells.type == pa.uint16():
@@ -195,6 +201,38 @@ class Lines:
         return numbers.astype(np.int32)
 
 
+def _bare_names(cells: pa.Array, csv: bool) -> pa.Array:
+    """Take padding and quotes off ids, and undo `quoting.quoted`."""
+    buffer = cells.buffers()[2]
+    data = buffer.to_pybytes() if buffer is not None else b""
+    if b'"' in data or b"'" in data:
+        simple = r"""^[^"']*$""" if csv else r"""^(?:[^"']*|[ \t]*"[^"']*"[ \t]*)$"""
+        if not pc.all(pc.match_substring_regex(cells.view(pa.binary()), simple)).as_py():
+            # A CSV reader leaves the quotes of a cell that starts with a space.
+            names = [
+                (unguarded if csv and not name.startswith(" ") else unquoted)(name).encode()
+                for name in decode(cells)
+            ]
+            offsets = np.cumsum([0, *map(len, names)], dtype=np.int32)
+            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(names))]
+            return pa.Array.from_buffers(pa.string(), len(names), buffers)
+    return pc.ascii_trim(cells, ' "\t')
+
+
+def _evalues(cells: pa.Array) -> NDArray[np.float64]:
+    """Convert the E-values beside a value. A cell that holds none is no error."""
+    if (numbers := _cast(cells)) is None:
+        cells = pc.replace_substring(pc.ascii_trim(cells, ' "\t'), ",", ".")
+        good = where(pc.match_substring_regex(cells.view(pa.binary()), _NUMBER))
+        numbers = np.full(len(cells), np.inf)
+        numbers[good] = _cast(take(cells, good))
+    return usable_evalues(numbers)
+
+
+def _shown(cells: pa.Array) -> str:
+    return repr(brief(decode(cells)[0]))
+
+
 def _cast(cells: pa.Array) -> NDArray[np.float64] | None:
     try:
         return to_numpy(cells.cast(pa.float64()), np.float64)
@@ -207,6 +245,7 @@ def collect(text: Text, kind: Kind, parts: Iterable[Part], hitless: Sequence[str
     known = pa.nulls(0, pa.string())
     pending: list[Part] = []
     codes, values, ranges = [np.zeros((2, 0), np.int32)], [np.zeros(0)], []
+    reported = []
 
     def share_names() -> None:
         # Names are numbered in order of appearance, so the known ones keep their codes.
@@ -226,6 +265,8 @@ def collect(text: Text, kind: Kind, parts: Iterable[Part], hitless: Sequence[str
         values.append(part.value)
         if part.ranges is not None:
             ranges.append(part.ranges)
+        if part.reported is not None:
+            reported.append(part.reported)
         if sum(len(part.names) for part in pending) > max(_PENDING_NAMES, 4 * len(known)):
             share_names()
     share_names()
@@ -239,6 +280,7 @@ def collect(text: Text, kind: Kind, parts: Iterable[Part], hitless: Sequence[str
         _drain(values),
         searched=np.arange(len(known), len(names)),
         ranges=_drain(ranges) if ranges else None,
+        reported=_drain(reported) if reported else None,
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import column_key, find_column
 from gpu_cmsearch.io.text import Text
 
@@ -51,6 +52,7 @@ class Meaning(NamedTuple):
     scale: float = 1.0
 
 
+_LONGEST_LISTING = 200
 _LARGEST = float(np.finfo(np.float64).max)
 MEANINGS = {
     "evalue": Meaning(Kind.EVALUE, "an E-value", 0, _LARGEST),
@@ -73,6 +75,7 @@ class Request(NamedTuple):
     side: Side
     columns: str | None
     score: str | None
+    evalues: bool = False
 
     def option(self, name: str) -> str:
         """Name an option in a message."""
@@ -94,6 +97,7 @@ class Value:
     at: tuple[int, ...]
     name: str
     meaning: Meaning
+    evalue_at: int | None = None  # A column of E-values to keep beside a value of another kind.
 
     def __str__(self) -> str:
         if column_key(self.name) == self.meaning.kind == Kind.EVALUE:
@@ -135,7 +139,7 @@ def parse_columns(columns: str) -> list[str]:
     names = [n for name in names for n in (DEFAULT_COLUMNS.split() if name == "std" else [name])]
     if not names_ids([column_key(name) for name in names]):
         raise InputError(
-            f"--columns {columns!r} must name the query (query, qseqid) and the target "
+            f"--columns {brief(columns)!r} must name the query (query, qseqid) and the target "
             "(target, sseqid)."
         )
     return names
@@ -155,7 +159,7 @@ def choose_value(
     qtm, ttm = find(keys, "qtm"), find(keys, "ttm")
     if qtm is not None and ttm is not None:
         offered["tmscore"] = (qtm, ttm)
-    listed = ", ".join(filter(None, names))
+    listed = listing(names)
     if request.score:
         at, meaning = _asked_for(request.score, keys, offered)
         if not at or (native and not _can_mean(keys[at[0]], meaning)):
@@ -174,9 +178,23 @@ def choose_value(
         at = offered[meaning]
     for i in (*at, find(keys, "query"), find(keys, "target")):
         if i is not None and keys.count(keys[i]) > 1:
-            raise InputError(f"{text.path} has two columns called {names[i]}: rename one.")
-    name = " and ".join(names[i] for i in at)
-    return Value(at, f"the mean of {name}" if len(at) > 1 else name, MEANINGS[meaning])
+            raise InputError(f"{text.path} has two columns called {brief(names[i])}: rename one.")
+    name = " and ".join(brief(names[i]) for i in at)
+    beside = find(keys, "evalue")
+    if not request.evalues or MEANINGS[meaning].kind.sign > 0 or beside in at:
+        beside = None
+    return Value(at, f"the mean of {name}" if len(at) > 1 else name, MEANINGS[meaning], beside)
+
+
+def listing(names: Sequence[str]) -> str:
+    """List a table's columns, for a message."""
+    listed = ", ".join(brief(name) for name in names if name)
+    return listed if len(listed) <= _LONGEST_LISTING else listed[:_LONGEST_LISTING] + "..."
+
+
+def usable_evalues(evalues: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Mark as absent what cannot be an E-value. Those beside the value are only shown."""
+    return np.where(evalues >= 0, evalues, np.inf)
 
 
 def _can_mean(key: str, meaning: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.hits.columns import Reading, Request, choose_value
 from gpu_cmsearch.io.hits.report import ToolReport
 from gpu_cmsearch.io.text import Text
@@ -54,12 +55,12 @@ def read_queries(text: Text, request: Request, found: Iterable[tuple[int, str, s
 def _read_query(text: Text, report: ToolReport, line: int, query: str, record: str) -> None:
     report.add_query(line, query)
     if not (summary := _SUMMARY.search(record)):
-        raise text.cut_short(f"the list of hits of {query} (line {line}) is incomplete")
+        raise text.cut_short(f"the list of hits of {brief(query)} (line {line}) is incomplete")
     rows = summary[1].splitlines()
     aligned = {int(match[1]): match for match in ALIGNMENT.finditer(record, summary.end() - 1)}
     # -Z and -B limit the summary and the alignments separately.
     limited = len(aligned) == _DEFAULT_ALIGNMENTS or _OWN_LIMITS.search(record, 0, summary.start())
-    incomplete = f"the alignments of {query} (line {line}) are incomplete"
+    incomplete = f"the alignments of {brief(query)} (line {line}) are incomplete"
     if (len(aligned) < len(rows) and not limited) or record.count("\nNo ") > len(aligned):
         raise text.cut_short(incomplete)
     ends = {}

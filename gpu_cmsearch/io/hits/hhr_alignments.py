@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.hits import hhr
 from gpu_cmsearch.io.hits.columns import Request
 from gpu_cmsearch.io.text import Text, open_text
@@ -52,7 +53,8 @@ def _pieces(
         if not (ours or theirs):
             continue
         if not (ours and theirs and len(ours[2]) == len(theirs[2])):
-            raise text.error(line, f"the two rows of the alignment with {template} do not match.")
+            name = brief(template)
+            raise text.error(line, f"the two rows of the alignment with {name} do not match.")
         margin, width = theirs.start(2) - theirs.start(), len(theirs[2])
         digits = "".join(_CONFIDENCE.findall(block))[margin : margin + width].ljust(width)
         first, second = (row[2].upper().replace(".", "-") for row in (ours, theirs))

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpu_cmsearch.core.hits import Hits
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import number
-from gpu_cmsearch.io.hits.columns import Value
+from gpu_cmsearch.io.hits.columns import Value, usable_evalues
 from gpu_cmsearch.io.text import Text
 
 
@@ -20,6 +21,7 @@ class ToolReport:
         self._searched: list[int] = []
         self._integers = array("q")  # A row's line, query, target and four range ends.
         self._numbers = array("d")
+        self._evalues = array("d")
 
     def add_query(self, line: int, name: str) -> None:
         """Record a query, which may turn out to have no row."""
@@ -31,8 +33,12 @@ class ToolReport:
         """Add a row. `cells` are the columns that the value was chosen from."""
         for i in self._value.at:
             if (found := number(cells[i])) is None:
-                raise self._text.error(line, f"{self._value.name} {cells[i]!r} is not a number.")
+                cell = brief(cells[i])
+                raise self._text.error(line, f"{self._value.name} {cell!r} is not a number.")
             self._numbers.append(found)
+        if (at := self._value.evalue_at) is not None:
+            found = number(cells[at])
+            self._evalues.append(np.inf if found is None else found)
         self._integers.extend((line, self._code(line, query), self._code(line, target), *ranges))
 
     def hits(self) -> Hits:
@@ -50,6 +56,7 @@ class ToolReport:
             values,
             searched=self._searched,
             ranges=rows[:, 3:].astype(np.int32) if rows[:, 3:].any() else None,
+            reported=usable_evalues(np.array(self._evalues)) if self._evalues else None,
         )
 
     def _code(self, line: int, name: str) -> int:

@@ -21,9 +21,11 @@ from gpu_cmsearch.io.hits.columns import (
     Request,
     choose_value,
     find,
+    listing,
     names_ids,
     parse_columns,
 )
+from gpu_cmsearch.io.sequence_formats import sequence_format
 from gpu_cmsearch.io.text import Text
 
 FIELDS = "# Fields:"
@@ -81,12 +83,12 @@ def find_shape(text: Text, request: Request, fields: str | None) -> TableFormat:
     if (rows and not _filled(rows[0].cells) <= len(names)) or width < _filled(names):
         raise text.error(
             rows[0].line,
-            f"the row has {width} columns, but {len(names)} are named: {', '.join(names)}.",
+            f"the row has {width} columns, but {len(names)} are named: {listing(names)}.",
         )
     keys = [column_key(name) for name in names]
     query, target = find(keys, "query"), find(keys, "target")
     if query is None or target is None:
-        raise InputError(f"{text.path} lacks the query's or the target's id: {', '.join(names)}.")
+        raise InputError(f"{text.path} lacks the query's or the target's id: {listing(names)}.")
     ends = [find(keys, role) for role in ("qstart", "qend", "tstart", "tend")]
     ranges = tuple(at for at in ends if at is not None) if None not in ends else ()
     layout = Layout(query, target, choose_value(text, names, request), ranges)
@@ -112,7 +114,7 @@ def _name_columns(text: Text, request: Request, rows: Sequence[Row]) -> tuple[st
 
 def _unknown(text: Text, request: Request, row: Row) -> InputError:
     starts = [line.lstrip() for line in text.head]
-    if any(line.startswith(">") for line in starts[:6]):
+    if sequence_format(text.head):
         return InputError(f"{text.path} holds sequences, not hits.")
     if any(line.startswith(("ATOM  ", "HEADER  ", "data_")) for line in starts):
         return InputError(f"{text.path} holds a structure, not hits.")

@@ -11,11 +11,12 @@ from pyarrow import csv
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import SPACES, column_key, split
 from gpu_cmsearch.io.hits.cells import Lines, Part, collect, decode
 from gpu_cmsearch.io.hits.columns import Reading, Request, find
 from gpu_cmsearch.io.hits.shape import FIELDS, TableFormat, find_shape
-from gpu_cmsearch.io.text import Block, Text
+from gpu_cmsearch.io.text import Block, Text, id_fault
 from gpu_cmsearch.runtime.threads import thread_map
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,8 @@ def _parse(text: Text, shape: TableFormat, block: Block) -> tuple[Part, list[str
     if cells is None:
         lines = lines.without(_not_rows(shape))
         cells = _split(lines, shape, {})
-    return lines.to_part(cells, layout), lines.dropped, block.data
+    part = lines.to_part(cells, layout, csv=shape.separator in ",;")
+    return part, lines.dropped, block.data
 
 
 def _not_rows(shape: TableFormat) -> str:
@@ -157,6 +159,8 @@ class _Comments:
         for line in map(_bare, lines):
             if line.startswith("# Query:"):
                 self._query = "".join(line.split()[2:3])
+                if self._query and (fault := id_fault(self._query)):
+                    raise InputError(f"{self._text.path}: {fault}")
             elif line.startswith("# 0 hits found") and self._query:
                 self.hitless.append(self._query)
             elif line.startswith(FIELDS):
@@ -191,7 +195,7 @@ def _check_last_cell(text: Text, shape: TableFormat, data: bytes) -> None:
     if len(above) >= fewest and last not in above and any(f.startswith(last) for f in above):
         cell = rows[-1][-1].decode(errors="replace")
         raise InputError(
-            f"{text.path} seems truncated: it stops in the middle of a row, at {cell!r}. "
+            f"{text.path} seems truncated: it stops in the middle of a row, at {brief(cell)!r}. "
             "If that row is whole, end it with a newline."
         )
     logger.warning("%s has no newline at its end: check that it is not truncated.", text.path)
