@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gpu_cmsearch.core.ids import plain_name
+from gpu_cmsearch.core.spellings import plain_name
 from gpu_cmsearch.io.hits.columns import Reading, Request, choose_value
 from gpu_cmsearch.io.hits.report import ToolReport
 from gpu_cmsearch.io.text import Text
