@@ -28,7 +28,7 @@ import typer.main
 import gpu_cmsearch as cm
 from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.cli.console import show_notes
-from tests.support import proteins
+from tests.support import downloads, proteins
 from tests.support.databases import World
 from tests.support.score_matrices import make_database, submatrix, table_lines, write_hdf5
 
@@ -37,7 +37,7 @@ README = ROOT / "README.md"
 WALKTHROUGH, REFERENCE = ROOT / "docs/walkthrough.md", ROOT / "docs/reference.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 PROGRAM = typer.main.get_command(make_app())
-SHELL_TOOLS = {"cut", "grep", "tar"}  # Any other program's block must say that it needs it.
+SHELL_TOOLS = {"cut", "grep"}  # Any other program's block must say that it needs it.
 ARCHIVE, LABELS = "pdbstyle-sel-gs-bib-40-2.08.tgz", "dir.cla.scope.2.08-stable.txt"
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -175,6 +175,23 @@ def test_the_walkthrough_prints_what_it_shows(follow, tmp_path, shared):
     labels = shared / "formats/downloads/labels/dir.cla.scope.txt"
     (tmp_path / LABELS).write_bytes(labels.read_bytes())
     follow(WALKTHROUGH)
+
+
+def test_each_download_builds_as_it_comes(follow, tmp_path):
+    published = downloads.write_all(tmp_path)
+    follow(ROOT / "docs/databases.md")
+    assert {path.stem for path in tmp_path.glob("*.h5")} == published.keys()
+    for name, source in published.items():
+        with cm.Database.open(f"{name}.h5") as db:
+            record = db._contents.record
+            found = db.search(source.sequences, top=1)
+        assert found["target"].to_pylist() == list(source.sequences), name
+        assert record.given.ids == sorted(source.sequences)
+        assert all(record.given.chains), name
+        assert {chain.plddt is not None for chain in record.given.chains} == {source.predicted}
+        assert len(set(record.given.labels) - {""}) == 2 * bool(source.group), name
+        assert all(record.given.labels) == bool(source.group)
+        assert source.group in ["", *record.group_names.values()]
 
 
 def test_the_reference(follow, tmp_path):

@@ -45,8 +45,8 @@ def test_a_table_comes_from_standard_input(cli, small, tmp_path):
         small.search([table, write_fasta(tmp_path / "q.fasta", RECORDS)])
 
 
-def test_an_id_in_two_files_is_refused(small, tmp_path):
-    files = [write_fasta(tmp_path / name, RECORDS) for name in ("a.fasta", "b.fasta")]
+def test_one_id_for_two_files_sequences_is_refused(small, tmp_path):
+    files = [write_fasta(tmp_path / name, {"f0_m0": RECORDS[name]}) for name in ("f0_m0", "f1_m0")]
     with pytest.raises(cm.InputError, match="f0_m0"):
         small.search(files)
 
