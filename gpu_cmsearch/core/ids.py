@@ -9,6 +9,7 @@ from gpu_cmsearch.core.spellings import (
     accession,
     folder,
     full,
+    is_numbered_copy,
     near,
     original,
     plain_name,
@@ -121,7 +122,12 @@ def _join_repeats(names: set[str], known: set[str], joined: dict[str, str]) -> d
 def merge_copies(names: Sequence[str], known: Collection[str]) -> list[str]:
     """Give one name to the new names that differ only in extensions or as copies."""
     groups = group_by((name for name in names if name not in known), lambda name: [original(name)])
-    merged = {name: form for form, same in groups.items() if same[1:] for name in same}
+    merged = {
+        name: form
+        for form, same in groups.items()
+        if same[1:] and not all(map(is_numbered_copy, same))  # `HLA_A-2` is not `HLA_A-11`.
+        for name in same
+    }
     return [merged.get(name, name) for name in names]
 
 

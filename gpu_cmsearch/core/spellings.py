@@ -29,12 +29,11 @@ _PUBLISHED = [
     )
 ]
 _PDB_ENTRY = re.compile(r"^(?:pdb(?:_0000)?)?(\d[a-z0-9]{3})(?=$|_|-assembly\d)", re.IGNORECASE)
-# An NMR model, an assembly, a chain's copy in one, or one chain of a domain that has several.
-_COPY = re.compile(
-    r"_MODEL_\d+(?=_|$)|-assembly\d+(?=_|$)|(?<=_[A-Za-z0-9])-\d+$|(?<=_[A-Z]{2})-\d+$"
-)
+_MODEL = re.compile(r"(?:_MODEL_|-assembly)\d+(?=_|$)")
+# A chain's copy in an assembly. Outside the PDB, `gene_1-90` is a region.
+_COPY = re.compile(r"(?:(?<=_[A-Za-z])|(?<=_[A-Z]{2})|(?<=^\d\w{3}_\d))-\d+$")
 _CHAIN_OF_DOMAIN = re.compile(r"(?<=^[de]\d\w{3}\.\w)_\w{1,4}$")
-_PART = re.compile(r"(?:_\w{1,4}(?:\|.*)?|-F\d+)$")  # A chain, an RCSB entity, or a fragment.
+_PART = re.compile(r"_\w{1,4}(?:\|.*)?$")  # A chain, by any name, or an RCSB entity.
 
 
 def plain_name(name: str) -> str:
@@ -58,7 +57,12 @@ def stem(name: str) -> str:
 
 def original(name: str) -> str:
     """Remove extensions, and what marks a copy: `1abc.cif_MODEL_2_A-2` is `1abc_A`."""
-    return _CHAIN_OF_DOMAIN.sub("", _COPY.sub("", stem(name)))
+    return _CHAIN_OF_DOMAIN.sub("", _COPY.sub("", _MODEL.sub("", stem(name))))
+
+
+def is_numbered_copy(name: str) -> bool:
+    """Tell whether this ends as `x_A-2` does."""
+    return bool(_COPY.search(_MODEL.sub("", stem(name))))
 
 
 def full(name: str) -> str:
@@ -89,6 +93,17 @@ def entries(name: str) -> set[str]:
     """Return the names of what a protein may be, or be a part of: `1abc_A` is of `1abc`."""
     whole = full(original(name))
     return {whole, _PART.sub("", whole)} - {""}
+
+
+def chain_entries(name: str) -> set[str]:
+    """The same for a structure, where a number marks a chain only in the PDB: not in `gene_2`."""
+    whole = full(original(name))
+    return entries(name) if is_in_pdb(whole) else {whole, _CHAIN.sub("", whole)} - {""}
+
+
+def is_in_pdb(name: str) -> bool:
+    """Tell whether this has the form of a PDB entry's name, or one of its chains'."""
+    return bool(_PDB_ENTRY.match(full(name)))
 
 
 def accession(name: str) -> str:

@@ -2,11 +2,19 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.core.ids import examples, group_by
-from gpu_cmsearch.core.spellings import entries, full, original, plain_name
+from gpu_cmsearch.core.spellings import (
+    chain_entries,
+    entries,
+    full,
+    is_in_pdb,
+    original,
+    plain_name,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +49,14 @@ def join_by_residues(
     free = sequences.keys() - ids.values() - set(taken)
     of_entry, of_residues = group_by(sequences, entries), group_by(free, lambda s: [sequences[s]])
     for name in lone:
-        chain, fragment = chains[name], is_fragment(name)
-        related = sorted({s for entry in entries(name) for s in of_entry.get(entry, ())})
+        chain, own = chains[name], chain_entries(name)
+        related = sorted({s for entry in own for s in of_entry.get(entry, ())})
+        if not is_in_pdb(name):  # `mutant_B` is no copy of `mutant_A`, however alike.
+            related = [s for s in related if s in free or full(s) in own]
         scored = ((_likeness(chain, sequences[s]), s in free, s) for s in related)
         likeness, is_free, best = max(scored, key=lambda found: found[:2], default=(0, False, ""))
         identical = of_residues.get(chain.sequence, [])
-        if not fragment and likeness >= (_SAME if is_free else _COPY):
+        if likeness >= (_SAME if is_free else _COPY):
             ids[name] = best
         elif len(identical) == 1 and identical[0] in free:
             ids[name] = identical[0]
@@ -62,7 +72,7 @@ def identical_chains(table: Hits, known: Collection[str], taken: Collection[str]
     alike = table.select(table.value >= _COPY_TM_SCORE)
     pairs = {(table.ids[a], table.ids[b]) for a, b in zip(alike.query, alike.target, strict=True)}
     found: dict[str, str] = {}
-    for entry, (first, *others) in group_by(sorted(new), entries).items():
+    for entry, (first, *others) in group_by(sorted(new), chain_entries).items():
         copies = all((first, name) in pairs or (name, first) in pairs for name in others)
         if others and copies and len(free.get(entry, ())) == 1:
             found |= dict.fromkeys(map(plain_name, [first, *others]), free[entry][0])
@@ -103,7 +113,9 @@ def _likeness(chain: Chain, sequence: str) -> float:
     shorter, longer = sorted((chain.sequence, sequence), key=len)
     if shorter in longer:
         return 1.0
-    ours, theirs = (
-        {text[i : i + _WORD] for i in range(len(text) - _WORD + 1)} for text in (shorter, longer)
-    )
-    return len(ours & theirs) / max(len(ours), 1)
+    return len(_words(shorter) & _words(longer)) / max(len(_words(shorter)), 1)
+
+
+@lru_cache(maxsize=512)  # The kinds of chain in a large complex.
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text[i : i + _WORD] for i in range(len(text) - _WORD + 1))

@@ -93,12 +93,47 @@ def test_a_chain_is_not_given_another_chain_s_sequence(tmp_path):
     assert db.ids == ["1aaa", "1aaa_A", "b"]
 
 
+@pytest.mark.parametrize("names", [("gene_1", "gene_2"), ("mutant_A", "mutant_B")])
+def test_a_variant_with_no_record_is_kept(tmp_path, names):
+    wild = CHAINS[0]
+    chains = dict(zip(names, (wild, Chain("W" + wild.sequence[1:], wild.xyz)), strict=True))
+    db = cm.Database.build(tmp_path / "db", sequences={names[0]: wild.sequence}, structures=chains)
+    assert db.ids == list(names)
+
+
+def test_a_complex_s_chains_join_its_numbered_records(tmp_path):
+    a, _, b, _ = CHAINS
+    fasta = write_fasta(tmp_path / "job.fasta", {"job": f"{a.sequence}:{b.sequence}"})
+    model = write_text(tmp_path / "job_unrelaxed_rank_001_multimer_model_1.pdb", pdb_text(b, a))
+    db = cm.Database.build(tmp_path / "db", sequences=fasta, structures=model)
+    assert_each_finds_itself(db, {"job_1": a.sequence, "job_2": b.sequence})
+
+
+def test_a_later_fragment_is_a_protein_of_its_own(tmp_path):
+    a, _, b, _ = CHAINS
+    chains = {"AF-P00001-F1-model_v4": a, "AF-P00001-F2-model_v4": b}
+    whole = {"sp|P00001|X": a.sequence + b.sequence}
+    db = cm.Database.build(tmp_path / "db", sequences=whole, structures=chains)
+    assert db.ids == ["AF-P00001-F2-model_v4", "sp|P00001|X"]
+    assert first_hits(db, {"q": b.sequence}) == {"q": "AF-P00001-F2-model_v4"}
+
+
 def test_models_and_assembly_copies_are_listed_once(tmp_path):
     records = dict(zip(["1aaa_A", "1aab_A", "1aac_A"], sequences(PROTEINS).values(), strict=False))
     names = ["1aaa_MODEL_1_A", "1aaa_MODEL_2_A", "1aab_A", "1aab_A-2", "1aac-assembly1.cif.gz_A"]
     rows = [(a, b, 0.99 if a[:4] == b[:4] else 0.6) for a in names for b in names]
     db = cm.Database.build(tmp_path / "db", sequences=records, structure_hits=tm_scores(rows))
     assert_each_finds_itself(db, records)
+
+
+@pytest.mark.parametrize(
+    "names", [("HLA_A-11", "HLA_A-2"), ("gene_1", "gene_1-120", "gene_1-300"), ("P1", "P1-2")]
+)
+def test_alleles_regions_and_isoforms_are_no_copies(tmp_path, names):
+    rows = list(product(names, names, [0.9]))
+    tables = {"sequence_hits": evalues(rows), "structure_hits": tm_scores(rows)}
+    for inputs in (tables, {"structures": dict.fromkeys(names, CHAINS[0])}):
+        assert cm.Database.build(tmp_path / "db", **inputs).ids == list(names)
 
 
 def test_a_table_s_identical_chains_join_their_entry(tmp_path):
