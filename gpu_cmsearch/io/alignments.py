@@ -21,6 +21,7 @@ _CONSENSUS = re.compile(r"(?:\S*[_-])?consensus(?:[/_]\S*)?(?:\s|$)", re.IGNOREC
 _LENGTHS = re.compile(r"^[ \t]*#(\d{1,9}(?:,\d{1,9})*)[ \t]+\d[\d,]*[ \t]*$", re.MULTILINE)
 _END = re.compile(r"^[ \t]*(?://|#A3M#)[ \t]*$", re.MULTILINE)
 _NULS = re.compile(rb"^\0+", re.MULTILINE)
+_INSERTION = re.compile(r"[A-Z][a-z]+[A-Z]")
 _NUL_HEADER = "\0"
 _COMMENT = re.compile(r"^[ \t]*(?:[#;]|//).*", re.MULTILINE)
 _NOT_COLUMNS = str.maketrans("", "", string.ascii_lowercase + string.whitespace + ".*\0")
@@ -47,10 +48,11 @@ def is_a3m(text: Text) -> bool:
     columns = {_columns(row) for row in rows}
     if len(columns) != 1 or 2 * max(columns) <= len(rows[0]):
         return False
-    has_insertions = len({len(row.rstrip("*")) for row in rows}) > 1 and any(
-        row != row.upper() for row in rows
-    )
-    return ended or (has_insertions and (len(rows) > 2 or "-" in "".join(rows)))
+    if ended or len({len(row.rstrip("*")) for row in rows}) == 1:
+        return ended
+    if "-" in "".join(rows):
+        return any(row != row.upper() for row in rows)
+    return len(rows) > 2 and rows[0].isupper() and any(map(_INSERTION.search, rows))
 
 
 def first_rows(text: Text, form: str) -> Iterator[Record]:
@@ -80,7 +82,7 @@ def _a3m(text: Text) -> Iterator[Record]:
         for block in text.blocks
     )
     above, records = headed(text)
-    lengths, width, spare, misfits, added = _LENGTHS.search(above), None, None, 0, 0
+    query, misfits, added = _Query(text, _LENGTHS.search(above)), 0, 0
     for line, record in records:
         header, _, body = record[1:].partition("\n")
         ends, following = header == _NUL_HEADER, None
@@ -88,22 +90,25 @@ def _a3m(text: Text) -> Iterator[Record]:
             following = _LENGTHS.search(body)
             ends = ends or bool(following or _END.search(body))
             body = _COMMENT.sub("", body)
+        row = line - added, header.strip(), body
         if header == _NUL_HEADER:
-            added += 2
-        elif _CONSENSUS.match(header.strip()):
-            spare = spare or (width is None and (line - added, header, body))
-        elif not _PREDICTION.match(header.strip()) and (columns := _columns(body)) != width:
-            if width is None or (columns and "-" not in body and body == body.upper()):
-                yield line - added, header, _cut(text, line - added, body, lengths)
-                lengths, width, spare = None, columns, None
+            added += marks.count(b"\n")
+        elif _CONSENSUS.match(row[1]):
+            query.consensus = query.consensus or row
+        elif not _PREDICTION.match(row[1]):
+            columns = _columns(body)
+            if query.first is None or (columns and columns == query.width):
+                query.add(row, columns)
+            elif "-" not in body and body.isupper():
+                yield from query.records()
+                query = _Query(text, None)
+                query.add(row, columns)
             else:
                 misfits += 1
         if ends:
-            if spare:
-                yield spare
-            lengths, width, spare = following, None, None
-    if spare:
-        yield spare
+            yield from query.records()
+            query = _Query(text, following)
+    yield from query.records()
     if misfits:
         logger.warning(
             "%s: %s rows are not as wide as the first, and were passed over too. If they are "
@@ -112,20 +117,38 @@ def _a3m(text: Text) -> Iterator[Record]:
         )
 
 
-def _cut(text: Text, line: int, body: str, lengths: re.Match[str] | None) -> str:
-    """Put `:` between the chains that ColabFold joins in one row."""
-    if not lengths or "," not in lengths[1] or ":" in body:
-        return body
-    row, ends = "".join(body.split()), [0, *accumulate(map(int, lengths[1].split(",")))]
-    if len(row) != ends[-1]:
-        raise text.error(
-            line, f"the row has {len(row):,} columns, but the '#' line above gives {ends[-1]:,}."
-        )
-    if any(not row[a:b].strip("-") for a, b in pairwise(ends)):
-        raise text.error(
-            line, "the first row of this complex lacks a chain: give the chains as FASTA instead."
-        )
-    return ":".join(row[a:b] for a, b in pairwise(ends))
+class _Query:
+    """The first protein row of an A3M, or of a ColabFold complex the first row of each chain."""
+
+    def __init__(self, text: Text, lengths: re.Match[str] | None) -> None:
+        self._text = text
+        self._ends = [0, *accumulate(map(int, lengths[1].split(",") if lengths else ()))]
+        self._chains = [""] * (len(self._ends) - 1) if len(self._ends) > 2 else []
+        self.first: Record | None = None
+        self.consensus: Record | None = None  # It serves where there is no other row.
+        self.width = 0
+
+    def add(self, row: Record, columns: int) -> None:
+        if self.first is None:
+            self.first, self.width = row, columns
+            if ":" in row[2]:
+                self._chains = []
+        if all(self._chains):
+            return
+        if columns != self._ends[-1]:
+            sizes = f"{columns:,} columns, but the '#' line above gives {self._ends[-1]:,}"
+            raise self._text.error(row[0], f"the row has {sizes}.")
+        cells = row[2].translate(_NOT_COLUMNS)
+        for i, (start, end) in enumerate(pairwise(self._ends)):
+            self._chains[i] = self._chains[i] or cells[start:end].strip("-")
+
+    def records(self) -> Iterator[Record]:
+        if self.first and self._chains:
+            if not all(self._chains):
+                raise self._text.error(self.first[0], "a chain of this complex has no row.")
+            yield *self.first[:2], ":".join(self._chains)
+        elif row := self.first or self.consensus:
+            yield row
 
 
 class _Row:

@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +14,7 @@ from gpu_cmsearch.calibration.background import Background
 from gpu_cmsearch.calibration.model import Calibration
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.io.quoting import quoted
+from gpu_cmsearch.io.quoting import all_quoted, quoted
 from gpu_cmsearch.runtime.atomic import atomic_path
 from gpu_cmsearch.statistics.gumbel import GumbelFit
 from gpu_cmsearch.statistics.mixture import Tabulated
@@ -108,11 +107,10 @@ def _from_hdf5(file: h5py.File) -> Calibration:
 def evalue_lines(found: Iterable[tuple[str, list[str], NDArray]]) -> Iterator[str]:
     """Yield the tab-separated text of `Calibration.significant`, header first."""
     header = "query\ttarget\tevalue\n"  # Held back until the input has passed its first checks.
-    cell = cache(quoted)
     for query, subjects, log_evalues in found:
-        pairs = zip(map(cell, subjects), map(_from_log, log_evalues.tolist()), strict=True)
+        pairs = zip(all_quoted(subjects), log_evalues.tolist(), strict=True)
         first = quoted(query)
-        yield header + "".join([f"{first}\t{name}\t{value}\n" for name, value in pairs])
+        yield header + "".join([f"{first}\t{name}\t{_from_log(value)}\n" for name, value in pairs])
         header = ""
 
 

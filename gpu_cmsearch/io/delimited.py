@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 SPACES = " "  # As a separator: any run of spaces and tabs.
 SEPARATORS = ("\t", ";", ",")
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-_COMMENT = re.compile(r'[\s"]*#+([\s,;]|$)')  # `#name` can be an id.
+_NUMBER = re.compile(r"[-+]?((\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_COMMENT = re.compile(r'[\s"]*#+"?([\s,;]|$)')  # `#name` can be an id.
 
 
 class Row(NamedTuple):
@@ -121,6 +121,9 @@ def _quoted_rows(text: Text, lines: Iterable[str], separator: str) -> Iterator[R
             yield Row(line, [unguarded(c) if "'" in c else c.strip() for c in cells])
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            size = f"{csv.field_size_limit():,} characters"
+            raise text.error(line, f"a cell has over {size}, or a quote is left open.") from None
         raise text.error(line, f"a quoted cell is malformed ({error}).") from None
 
 

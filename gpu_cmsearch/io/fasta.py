@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError, LimitError
@@ -41,7 +42,7 @@ def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
 
     Gaps and stops are dropped. Empty records, DNA and exact repeats are skipped with a warning.
     """
-    return (record[:2] for record in _sequences(path, {}))
+    return map(itemgetter(0, 1), _sequences(path, {}))
 
 
 def described_records(paths: Sequence[Path]) -> Iterator[tuple[str, str, str]]:
@@ -198,7 +199,7 @@ def _restore(text: Text) -> None:
     """Take off the quotes and empty cells that a spreadsheet has added to the lines."""
     first = next(i for i, line in enumerate(text.head) if line.lstrip('" \t\ufeff').startswith(">"))
     lines = [line.strip() for line in text.head[first:]]
-    padded = (re.fullmatch(r'"?[A-Za-z*.-]++"?([,;])+|"*(,)[",]*', line) for line in lines)
+    padded = (re.fullmatch(r'"?[A-Za-z*:.-]++"?([,;])+|"*(,)[",]*', line) for line in lines)
     separator = next((match[1] or match[2] for match in padded if match), None)
     if separator or any(line.startswith('"') for line in lines):
         from gpu_cmsearch.io import resaved

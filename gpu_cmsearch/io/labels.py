@@ -32,12 +32,15 @@ _CODE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _DATE = re.compile(r"\d\d?\.\d\d\.20\d\d")
-_UNLABELLED = {"", "na", "nan", "none", "null", "unknown", "unlabelled", "unlabeled"}
-_UNLABELLED |= {"unassignedsccs"}
-_ID_NAMES = ("ecoddomainid", "id", "sid", "domainid", "domain", "proteinid", "protein", "name")
-_ID_NAMES += ("accession",)
-_CODE_NAMES = ("sccs", "code", "label", "scop", "scope", "cath", "scopcode", "cathcode")
-_CODE_NAMES += ecod.CODE_COLUMNS
+_UNLABELLED = {"", *"na nan none null unknown unlabelled unlabeled unassignedsccs".split()}
+_ID_NAMES = (
+    *("ecoddomainid", "id", "sid", "domainid", "domain"),
+    *("proteinid", "protein", "name", "accession"),
+)
+_CODE_NAMES = (
+    *("sccs", "code", "label", "scop", "scope", "cath", "scopcode", "cathcode"),
+    *ecod.CODE_COLUMNS,
+)
 _SCOP_GROUPS = ("cl", "cf", "sf", "fa")
 _SCOP_NODES = (*_SCOP_GROUPS, "dm", "sp", "px")
 _CATH_NODE = re.compile(r"\d+(\.\d+){0,3}")
@@ -106,6 +109,10 @@ def _is_data(cells: Sequence[str]) -> bool:
     return bool(_code_columns(cells)) or any(
         fits(cells) for fits in (_is_scop_node, _is_cath_node, _is_cath_domain)
     )
+
+
+def _filled(cells: Sequence[str]) -> list[int]:
+    return [i for i, cell in enumerate(cells) if cell]
 
 
 def _known(keys: Sequence[str]) -> int:
@@ -220,7 +227,8 @@ class _LabelFile:
         for at, line in enumerate(self._text.head[: first.line - 1], 1):
             cells = split(line.lstrip("# "), self._separator)
             known = _known([column_key(cell) for cell in cells])
-            if self._separator == SPACES and len(cells) != len(first.cells) and known < 2:
+            is_prose = self._separator == SPACES or is_comment(line)
+            if is_prose and known < 2 and _filled(cells) != _filled(first.cells):
                 continue  # A title may hold a word of a header.
             if known >= most:
                 best, most = Row(at, cells), known

@@ -16,9 +16,10 @@ MAX_RECORD_BYTES = 4 << 20  # Room for the longest sequence, however it is space
 
 # Gaps, stops, and the spaces and numbers of a sequence pasted from a web page.
 _NOT_RESIDUES = str.maketrans("", "", "-.~*\xa0" + string.whitespace + string.digits)
-_COMMENT = re.compile(r"^[ \t]*[;#].*", re.MULTILINE)
-_INDENTED_HEADER = re.compile(rb"^[ \t\xef\xbb\xbf]+>", re.MULTILINE)
-_PROSE = re.compile(r"[A-Z][a-z]+:\s|[a-z]: +[A-Z\d]")
+# Plain FASTA needs none of these, so they are not compiled on import.
+_COMMENT = r"(?m)^[ \t]*[;#].*"
+_INDENTED_HEADER = rb"(?m)^[ \t\xef\xbb\xbf]+>"
+_PROSE = r"[A-Z][a-z]+:\s|[a-z]: +[A-Z\d]"
 
 
 def headed(text: Text) -> tuple[str, Iterator[tuple[int, str]]]:
@@ -26,16 +27,17 @@ def headed(text: Text) -> tuple[str, Iterator[tuple[int, str]]]:
     text.blocks = _bounded(text, text.blocks)
     records = text.records(b">")
     above = next(records)[1]
-    if re.search(r"^[A-Za-z]{20,}$", above, re.MULTILINE):
+    if above and re.search(r"^[A-Za-z]{20,}$", above, re.MULTILINE):
         raise text.error(1, "residues come before the first '>' header.")
     return above, records
 
 
 def chains(text: Text, line: int, name: str, body: str) -> list[str]:
     """Return a record's residues: several sequences if it joins chains with `:`, like ColabFold."""
-    body = _COMMENT.sub("", body)
+    if ";" in body or "#" in body:
+        body = re.sub(_COMMENT, "", body)
     residues = body.translate(_NOT_RESIDUES)
-    others = "[^A-Za-z]" if ":" in residues and _PROSE.search(body) else "[^A-Za-z:]"
+    others = "[^A-Za-z]" if ":" in residues and re.search(_PROSE, body) else "[^A-Za-z:]"
     if bad := re.search(others, residues):
         line += 1 + body.count("\n", 0, body.index(bad[0]))
         raise text.error(line, f"{bad[0]!r} in {brief(name)} is not an amino acid.")
@@ -56,7 +58,7 @@ def _bounded(text: Text, blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
         data = block.data
         if data.count(b">") != data.count(b"\n>") + data.startswith(b">"):
-            data = _INDENTED_HEADER.sub(b">", data)
+            data = re.sub(_INDENTED_HEADER, b">", data)
         at = data.rfind(b"\n>") + 1
         if at or data.startswith(b">"):
             last, start, size = Block(data, block.line), at, len(data) - at

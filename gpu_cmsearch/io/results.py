@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpu_cmsearch.io.quoting import FORMULA_STARTS, quoted
+from gpu_cmsearch.io.quoting import SUSPECT_STARTS, quoted
 from gpu_cmsearch.search.searcher import Ranked
 
 SCHEMA = pa.schema(
@@ -22,7 +22,6 @@ SCHEMA = pa.schema(
     }
 )
 HEADER = ("\t".join(SCHEMA.names) + "\n").encode()
-_SUSPECT_STARTS = (FORMULA_STARTS + "'").encode()
 
 
 def strings(items: Sequence[str]) -> pa.Array:
@@ -81,11 +80,11 @@ def _may_need_quoting(array: pa.Array) -> bool:
     data = buffer.to_pybytes() if buffer is not None else b""
     if b'"' in data:
         return True
-    if not any(character in data for character in _SUSPECT_STARTS):
+    if not any(character in data for character in SUSPECT_STARTS):
         return False
     starts = np.frombuffer(offsets, np.int32)[array.offset :][: len(array)]
     firsts = np.frombuffer(data, np.uint8).take(starts, mode="clip").tobytes()
-    return any(character in firsts for character in _SUSPECT_STARTS)
+    return any(character in firsts for character in SUSPECT_STARTS)
 
 
 def _numbers(values: NDArray, valid: NDArray | None = None) -> pa.Array:

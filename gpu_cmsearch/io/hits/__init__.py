@@ -69,11 +69,12 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 def _read(path: Path, request: Request) -> Reading:
     text = open_text(path)
     repair = resaved.of_report(text.head)
-    head = list(map(repair, text.head)) if repair else text.head
+    head = list(map(repair, text.head)) if repair else []
     for reader in (hmmer, hhr, tmalign):
-        if reader.recognises(head):
-            if repair:
-                resaved.apply(text, repair)
+        if repair and reader.recognises(head):
+            resaved.apply(text, repair)
+        if reader.recognises(text.head):
+            resaved.single_space(text)
             return reader.read(text, request)
     resaved.restore_table(text)
     return table.read(text, request)

@@ -85,7 +85,7 @@ def _not_rows(shape: TableFormat) -> str:
     """Match comments, empty rows and repeated headers. `#name` and more cells is a row."""
     mark = shape.separator
     patterns = [
-        rf'[\s"]*#+[\s{mark}]',
+        rf'[\s"]*#+"?[\s{mark}]',
         rf'[\s"{mark}]*$',
         r"Search has CONVERGED!",
         "#Total CPU time",
