@@ -36,6 +36,8 @@ def is_a3m(text: Text) -> bool:
     above, *records = ("\n" + "\n".join(line.strip() for line in text.head)).split("\n>")
     if _LENGTHS.search(above) or _END.search(above) or any(map(_PREDICTION.match, records)):
         return True
+    if any(record[2:3] == ";" for record in records):  # PIR, whose titles would pass for rows.
+        return False
     rows, ended = [], False
     for record in records:
         body = record.partition("\n")[2]

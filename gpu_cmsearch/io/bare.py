@@ -41,14 +41,18 @@ def records(text: Text) -> Iterator[Record]:
         if len(rows) > MAX_SEQUENCE_LENGTH:
             raise too_long(text, 1, name, f"over {MAX_SEQUENCE_LENGTH:,} lines")
     *widths, last = (len(row.rstrip("*")) for row in rows)
-    if widths and not (
-        len(set(widths)) == 1
-        and last <= widths[0]
-        and (widths[0] in _WRAPPED_AT or (widths[0] > 100 and widths[0] % 10 == 0))
-    ):
+    if widths and not _is_wrapped(widths, last):
         raise InputError(
             f"{text.path} has no '>' line, and its lines may be several sequences: "
             "put a header such as '>name' above each sequence."
         )
     logger.info("%s has no '>' line: read it as one sequence, %s.", text.path, name)
     yield 1, name, "".join(rows)
+
+
+def _is_wrapped(widths: list[int], last: int) -> bool:
+    width = widths[0]
+    if set(widths) != {width} or last > width:
+        return False
+    is_usual = width in _WRAPPED_AT or (width > _WRAPPED_AT[-1] and width % 10 == 0)
+    return is_usual or (len(widths) > 1 and last < width)

@@ -197,7 +197,7 @@ def _is_named_a3m(path: Path) -> bool:
 
 def _restore(text: Text) -> None:
     """Take off the quotes and empty cells that a spreadsheet has added to the lines."""
-    first = next(i for i, line in enumerate(text.head) if line.lstrip('" \t\ufeff').startswith(">"))
+    first = next(i for i, line in enumerate(text.head) if ">" in line)
     lines = [line.strip() for line in text.head[first:]]
     padded = (re.fullmatch(r'"?[A-Za-z*:.-]++"?([,;])+|"*(,)[",]*', line) for line in lines)
     separator = next((match[1] or match[2] for match in padded if match), None)

@@ -32,7 +32,17 @@ _CODE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _DATE = re.compile(r"\d\d?\.\d\d\.20\d\d")
-_UNLABELLED = {"", *"na nan none null unknown unlabelled unlabeled unassignedsccs".split()}
+_UNLABELLED = {
+    "",
+    "na",
+    "nan",
+    "none",
+    "null",
+    "unknown",
+    "unlabelled",
+    "unlabeled",
+    "unassignedsccs",
+}
 _ID_NAMES = (
     *("ecoddomainid", "id", "sid", "domainid", "domain"),
     *("proteinid", "protein", "name", "accession"),

@@ -46,6 +46,11 @@ CLUSTAL = (
         ("x", f"MUSCLE (3.8) multiple sequence alignment\n\nq {A}\nh {GAPPED}\n", {"q": A}),
         ("x", f">P1;q\nHelicase - E. coli\n{A}*\nC;Species: x\n>F1;r\n\n{B}*\n", {"q": A, "r": B}),
         ("x", f"C; a note\n>P1;q\nstructureX:1abc:1:A:9:B::::\n{A}-/{B}*\n", {"q_1": A, "q_2": B}),
+        (
+            "x",
+            f">P1;q\nstructure:q::\n{A}*\n>P1;r\nsequence:r::\n{GAPPED}*\n",
+            {"q": A, "r": A[2:]},
+        ),
         ("x", f">P1;q\nRUVA\n{A}*\n>DL;gene\nIts gene\nACGT*\n", {"q": A}),
         ("x", f">P1;q\n{A}\n{B}*\n", {"q": A + B}),
         ("x", f">P1;size=3\n{A}\n{B}\n", {"P1;size=3": A + B}),

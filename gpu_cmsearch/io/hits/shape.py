@@ -122,7 +122,8 @@ def _unknown(text: Text, request: Request, row: Row) -> InputError:
         row.line,
         f"cannot tell what these {_filled(row.cells)} columns are. Add a header such as 'query "
         f"target evalue', or name them with {request.option('columns')}. Of HMMER's and BLAST's "
-        "output only the tables are read, HMMER's with their # lines.",
+        "output only the tables are read, HMMER's with their # lines. A sequence needs a '>' "
+        "line above it.",
     )
 
 
