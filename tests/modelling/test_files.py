@@ -15,6 +15,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.models import file_name, write_models
+from gpu_cmsearch.io.quoting import unguarded
 from tests.support.proteins import random_chain, write_fasta, write_pdbs
 
 SAMPLES = Path(__file__).parents[1] / "io" / "samples"
@@ -23,7 +24,7 @@ FILES = ["alignment.fasta", "alignment.pir", "model.pdb", "run_modeller.py", "te
 
 def read_table(folder):
     with (folder / "models.tsv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def read_pdb(path):
@@ -104,7 +105,7 @@ def test_odd_ids_stay_text_and_inside_the_folder(build, proteins, tmp_path):
         queries = dict.fromkeys(odd, proteins["f0_m0"].sequence)
         write_models(out, predict(database, queries, top=1))
     rows = read_table(out)
-    assert [row["query"] for row in rows] == odd
+    assert [unguarded(row["query"]) for row in rows] == odd
     assert len({row["folder"].split("/")[0].lower() for row in rows}) == len(odd)
     expected = {out / row["folder"] / file for row in rows for file in FILES}
     found = {path for path in tmp_path.rglob("*") if path.is_file()}
