@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 SHOWN_EVALUES = (0.01, 0.1, 1, 10)
 
 TruthLabels = Annotated[
-    Path | None, typer.Option(help="SCOP or CATH codes to judge by. No method sees them.")
+    Path | None, typer.Option(help="SCOP, CATH or ECOD codes to judge by. No method sees them.")
 ]
 TmThresholds = Annotated[
     list[float] | None,

@@ -63,7 +63,7 @@ class Sources:
         sequence_pairs: One table a kind. Likewise `structure_pairs`.
         links: The user's (sequence, structure, weight). A protein that is not the sequence of any
             of these is linked to its own structure, if it has one.
-        labels: SCOP or CATH codes, "" where unknown. Likewise `sequences`; `chains` has None.
+        labels: Fold codes, "" where unknown. Likewise `sequences`; `chains` has None.
         embeddings: (proteins, features) from a language model; zeros where there is no sequence.
     """
 

@@ -97,7 +97,9 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     names = Names(list(had.ids), load_id_map(inputs.id_map), dict(classes.aliases))
     vectors = load_embeddings(inputs.embeddings)
     fasta, descriptions = _sequences(inputs, names, sequences.raw)
-    tables = load_hits(inputs.sequence_hits, "sequence", inputs.columns[0], inputs.score[0])
+    tables = load_hits(
+        inputs.sequence_hits, "sequence", inputs.columns[0], inputs.score[0], evalues=False
+    )
     sequence_tables = [names.table(table, "sequence hits") for table in tables]
     tables = load_hits(inputs.structure_hits, "structure", inputs.columns[1], inputs.score[1])
     if chains := load_structures(inputs.structures, progress):

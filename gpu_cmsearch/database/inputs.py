@@ -125,6 +125,8 @@ def load_hits(
     side: Literal["sequence", "structure"],
     columns: str | None,
     score: str | None,
+    *,
+    evalues: bool = True,
 ) -> list[Hits]:
     """Read tables, and pass on those that are already `Hits`."""
     tables = [item for item in _listed(given) if isinstance(item, Hits)]
@@ -137,7 +139,7 @@ def load_hits(
     if paths:
         from gpu_cmsearch.io.hits import read_hits
 
-        tables += read_hits(paths, side=side, columns=columns, score=score)
+        tables += read_hits(paths, side=side, columns=columns, score=score, evalues=evalues)
         if not any(table.ids for table in tables):
             logger.warning("%s holds no hits, and so names no protein.", examples(map(str, paths)))
     return [unify(table) for table in tables]

@@ -81,7 +81,7 @@ def evaluate(
         tm_thresholds: Each is a truth. By default 0.6, if the database has TM-scores.
         subsets: Lists of ids to report on as well, by name.
         tables: Other tools' hits among the database's proteins, by name.
-        whole_folds: Hold out whole SCOP or CATH folds, so that every judged hit is false.
+        whole_folds: Hold out the labels' whole folds, so that every judged hit is false.
         top: The hits listed for each query. Later ones count as not found.
         scheduler: A Dask scheduler's address, or a client, to run the folds. `backend` is then
             chosen on each worker.

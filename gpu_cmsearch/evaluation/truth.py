@@ -1,4 +1,4 @@
-"""Which pairs are homologs: by TM-score, or by SCOP or CATH labels."""
+"""Which pairs are homologs: by TM-score, or by labels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -46,7 +46,7 @@ def command(
     assess: Annotated[
         bool, typer.Option("--assess", help="Compare the schemes on held-out queries.")
     ] = False,
-    labels: Annotated[Path | None, typer.Option(help="Each protein's SCOP or CATH code.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="SCOP, CATH or ECOD codes.")] = None,
     relations: Annotated[
         Path | None,
         typer.Option(help="Instead: rows of two ids and similar, dissimilar or unknown."),

@@ -56,7 +56,7 @@ def command(
     folds: Annotated[int, typer.Option(min=2, help="The parts that are held out in turn.")] = 32,
     whole_folds: Annotated[
         bool,
-        typer.Option("--whole-folds", help="Hold out whole SCOP or CATH folds, to test E-values."),
+        typer.Option("--whole-folds", help="Hold out the labels' whole folds, to test E-values."),
     ] = False,
     top: Annotated[int, typer.Option(min=1, help="The hits to judge for each query.")] = 1000,
     preset: reports.PresetOverride = None,
