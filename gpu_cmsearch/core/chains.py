@@ -22,11 +22,14 @@ class Chain:
         sequence: One upper-case letter a residue.
         xyz: (L, 3) C-alpha coordinates in Å, all finite.
         plddt: (L,) a predictor's confidence from 0 to 100, or None for an experimental structure.
+        file, name: The id of the file that it was just read from, and its name there, or "".
     """
 
     sequence: str
     xyz: NDArray[np.float32]
     plddt: NDArray[np.float32] | None = None
+    file: str = ""
+    name: str = ""
 
     def __post_init__(self) -> None:
         xyz = np.ascontiguousarray(self.xyz, np.float32)

@@ -7,9 +7,9 @@ from itertools import islice
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.spellings import (
     accession,
+    essence,
     folder,
     full,
-    is_numbered_copy,
     near,
     original,
     plain_name,
@@ -105,8 +105,8 @@ def _join_repeats(names: set[str], known: set[str], joined: dict[str, str]) -> d
         return {}
     close = near(min(left, known, key=len), names | known)
     names, known = names & close, known & close
-    theirs, found = group_by(known, _original), dict[str, str]()
-    groups = group_by(names, _original)
+    theirs, found = group_by(known, _essence), dict[str, str]()
+    groups = group_by(names, _essence)
     # Files of one name in two folders may well be two proteins.
     groups = {form: same for form, same in groups.items() if len(set(map(folder, same)) - {""}) < 2}
     by_chain = _join_by_rules(set(groups), set(theirs))
@@ -122,12 +122,7 @@ def _join_repeats(names: set[str], known: set[str], joined: dict[str, str]) -> d
 def merge_copies(names: Sequence[str], known: Collection[str]) -> list[str]:
     """Give one name to the new names that differ only in extensions or as copies."""
     groups = group_by((name for name in names if name not in known), lambda name: [original(name)])
-    merged = {
-        name: form
-        for form, same in groups.items()
-        if same[1:] and not all(map(is_numbered_copy, same))  # `HLA_A-2` is not `HLA_A-11`.
-        for name in same
-    }
+    merged = {name: form for form, same in groups.items() if same[1:] for name in same}
     return [merged.get(name, name) for name in names]
 
 
@@ -139,8 +134,8 @@ def _full(name: str) -> list[str]:
     return [full(name)]
 
 
-def _original(name: str) -> list[str]:
-    return [full(original(name))]
+def _essence(name: str) -> list[str]:
+    return [essence(name)]
 
 
 def group_by(names: Iterable[str], forms: _Forms) -> dict[str, list[str]]:

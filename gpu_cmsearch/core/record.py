@@ -30,6 +30,7 @@ class Record:
             Likewise `compare_structure`.
         descriptions: The rest of each protein's FASTA header, or "".
         group_names: The name of a class, fold, superfamily or family, by its code.
+        aliases: Ids, by the essence of other names that the inputs gave them.
     """
 
     options: Options
@@ -39,6 +40,7 @@ class Record:
     compare_structure: NDArray[np.bool_]
     descriptions: list[str]
     group_names: dict[str, str]
+    aliases: dict[str, str]
 
     @classmethod
     def empty(cls, options: Options) -> "Record":
@@ -50,5 +52,6 @@ class Record:
             nobody,
             nobody,
             [],
+            {},
             {},
         )

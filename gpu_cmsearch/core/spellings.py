@@ -18,6 +18,8 @@ _SEPARATOR = re.compile(r"[-./\\|:_]")
 
 # Headers of classifications' FASTA files, which hold a domain's id among other fields.
 _DOMAIN_HEADER = re.compile(r"(?:cath\|[^|]*|(?:ECOD_)?\d{9})\|([^|/]+)")
+_ECOD_NUMBER = re.compile(r"^(?:ECOD_)?(\d{9})\||\buid:(\d{9})\b")  # It names the files.
+_RCSB_ENTITY = re.compile(r"(\d\w{3})_\d+\|Chains? ([^|]+)\|")
 # What is published under another name than its own, and that name.
 _PUBLISHED = [
     (re.compile(pattern), name)
@@ -25,14 +27,18 @@ _PUBLISHED = [
         (r"^(?:AFDB:)?AF-(\w+(?:-\d+)?)-F1(?:-model_v\d+)?(?:_A)?$", r"\1"),  # AlphaFold DB.
         (r"^(?:AFDB:)?AF-(\w+(?:-\d+)?-F\d+)(?:-model_v\d+)?(?:_A)?$", r"\1"),  # A later fragment.
         (r"_(?:un)?relaxed_rank_\d+_\w*?model_\d+(?:_seed_\d+)?(?=_|$)", ""),  # ColabFold.
+        (r"^fold_(.+)_model_\d(?=_|$)", r"\1"),  # AlphaFold Server.
         (r"^g(?=\d\w{3}\.\w$)", "d"),  # ASTRAL's sequence of a domain in several chains.
     )
 ]
-_PDB_ENTRY = re.compile(r"^(?:pdb(?:_0000)?)?(\d[a-z0-9]{3})(?=$|_|-assembly\d)", re.IGNORECASE)
-_MODEL = re.compile(r"(?:_MODEL_|-assembly)\d+(?=_|$)")
-# A chain's copy in an assembly. Outside the PDB, `gene_1-90` is a region.
-_COPY = re.compile(r"(?:(?<=_[A-Za-z])|(?<=_[A-Z]{2})|(?<=^\d\w{3}_\d))-\d+$")
-_CHAIN_OF_DOMAIN = re.compile(r"(?<=^[de]\d\w{3}\.\w)_\w{1,4}$")
+_PDB_ID = r"(?:pdb|PDB|pdb_0000)?(\d(?:[a-z\d]{3}|[A-Z\d]{3}))"
+_PDB_ENTRY = re.compile(rf"^{_PDB_ID}(?=$|_|-assembly\d)")
+_PDB_CHAIN = re.compile(r"_(?:[A-Za-z\d]{1,2}|[A-Z]{3})$")
+_MODEL = re.compile(r"_MODEL_\d+(?=_|$)")
+# An assembly, and a chain's copy in one. Elsewhere such endings mark variants and regions.
+_ASSEMBLY = re.compile(rf"(?:^|(?<=[/\\]))({_PDB_ID})-assembly\d+(?:(_\w{{1,4}})(?:-\d+)?)?$")
+_COPY = re.compile(rf"(?:^|(?<=[/\\]))({_PDB_ID}_[A-Za-z]\w?)-\d+$")
+_CHAIN_OF_DOMAIN = re.compile(r"(?:(?<=^[de]\d\w{3}\.\w)|(?<=^0\d{8}))_\w{1,4}$")
 _PART = re.compile(r"_\w{1,4}(?:\|.*)?$")  # A chain, by any name, or an RCSB entity.
 
 
@@ -57,12 +63,19 @@ def stem(name: str) -> str:
 
 def original(name: str) -> str:
     """Remove extensions, and what marks a copy: `1abc.cif_MODEL_2_A-2` is `1abc_A`."""
-    return _CHAIN_OF_DOMAIN.sub("", _COPY.sub("", _MODEL.sub("", stem(name))))
+    name = _COPY.sub(r"\1", _ASSEMBLY.sub(r"\1\3", _MODEL.sub("", stem(name))))
+    return _CHAIN_OF_DOMAIN.sub("", name)
 
 
-def is_numbered_copy(name: str) -> bool:
-    """Tell whether this ends as `x_A-2` does."""
-    return bool(_COPY.search(_MODEL.sub("", stem(name))))
+def essence(name: str) -> str:
+    """Return the form that all spellings and copies of one protein share."""
+    return full(original(name if "|" in name else plain_name(name)))
+
+
+def chain_of_domain(name: str) -> str:
+    """Return the chain's name, if this is one chain of a classification's domain, or else ""."""
+    match = _CHAIN_OF_DOMAIN.search(_MODEL.sub("", plain_name(name)))
+    return match[0] if match else ""
 
 
 def full(name: str) -> str:
@@ -91,14 +104,24 @@ def shortened(name: str) -> set[str]:
 
 def entries(name: str) -> set[str]:
     """Return the names of what a protein may be, or be a part of: `1abc_A` is of `1abc`."""
-    whole = full(original(name))
+    whole = essence(name)
     return {whole, _PART.sub("", whole)} - {""}
 
 
-def chain_entries(name: str) -> set[str]:
-    """The same for a structure, where a number marks a chain only in the PDB: not in `gene_2`."""
-    whole = full(original(name))
-    return entries(name) if is_in_pdb(whole) else {whole, _CHAIN.sub("", whole)} - {""}
+def entry_of_chain(name: str) -> str:
+    """Return a structure's entry. A number marks a chain only in the PDB: not in `gene_2`."""
+    whole = essence(name)
+    return (_PDB_CHAIN if is_in_pdb(whole) else _CHAIN).sub("", whole)
+
+
+def names_in_header(header: str) -> list[str]:
+    """Return the essence of the structures that a FASTA header of ECOD's or RCSB's names."""
+    if number := _ECOD_NUMBER.search(header):
+        return [number[1] or number[2]]
+    if not (entity := _RCSB_ENTITY.match(header)):
+        return []
+    chains = (re.findall(r"\w+", chain) for chain in entity[2].split(","))
+    return [f"{entity[1].lower()}_{words[-1]}" for words in chains if words]  # `B[auth C]` is C.
 
 
 def is_in_pdb(name: str) -> bool:
@@ -131,7 +154,7 @@ def near(few: set[str], ids: set[str]) -> set[str]:
     """
     if 4 * len(few) > len(ids):
         return ids
-    forms = (form for name in few for form in (stem(name), *shortened(name), full(original(name))))
+    forms = (form for name in few for form in (stem(name), *shortened(name), essence(name)))
     words = {max(_SEPARATOR.split(form.lower()), key=len) for form in forms}
     words |= {start + word for word in words for start in ("uc", "pdb", "0000")}
     words |= {"g" + word[1:] for word in words}

@@ -1,7 +1,6 @@
 """The door of a database: inputs are read and joined here, and past it proteins are numbers."""
 
 import logging
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -18,7 +17,8 @@ from gpu_cmsearch.core.limits import MAX_PROTEINS
 from gpu_cmsearch.core.pairs import Pairs, joined, renumbered
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Sources
-from gpu_cmsearch.database.chains import identical_chains, is_fragment
+from gpu_cmsearch.core.spellings import names_in_header
+from gpu_cmsearch.database.chains import identical_chains
 from gpu_cmsearch.database.inputs import (
     Inputs,
     described_sequences,
@@ -37,8 +37,6 @@ from gpu_cmsearch.similarity.embeddings import stack
 logger = logging.getLogger(__name__)
 
 _LEAST_OVERLAP = 0.1  # Of the smaller network. Below this the ids are taken not to match.
-# In a FASTA header, the number that ECOD names the structure's file by.
-_ECOD_NUMBER = re.compile(r"^(?:ECOD_)?(\d{9})\||\buid:(\d{9})\b")
 
 
 @dataclass
@@ -94,9 +92,10 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
 
     # The small files go first, so that a fault in one shows at once.
     classes, new_links = load_labels(inputs.labels), load_links(inputs.links)
-    names = Names(list(had.ids), load_id_map(inputs.id_map), dict(classes.aliases))
+    names = Names(list(had.ids), load_id_map(inputs.id_map), dict(old.aliases))
     vectors = load_embeddings(inputs.embeddings)
     fasta, descriptions = _sequences(inputs, names, sequences.raw)
+    names.learn(classes.aliases)
     tables = load_hits(
         inputs.sequence_hits, "sequence", inputs.columns[0], inputs.score[0], evalues=False
     )
@@ -106,7 +105,7 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
         logger.info("Read %s structures.", f"{len(chains):,}")
         chains = names.structures(chains, sequences.raw | fasta, structures.raw)
     for table in tables:
-        names.learnt |= identical_chains(table, names.known, structures.members | chains.keys())
+        names.learn(identical_chains(table, names.known, structures.members | chains.keys()))
     structure_tables = [names.table(table, "structure hits") for table in tables]
     links |= names.links(new_links)
     labels = by_id(had.labels) | names.matching(classes.codes, "label")
@@ -123,8 +122,10 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
         if tables:
             raise InputError("The structure hits' file holds no hits, and so names no protein.")
         raise InputError("A database needs structures: give --structure-hits or --structures.")
-    lacking = (name for name in chains if name not in sequences.raw)
-    own = {name: chains[name].sequence for name in lacking if not fasta or is_fragment(name)}
+    # A chain that no record is of supplies its sequence, unless tables or links say what it has.
+    linked = {name for _, name in links} if fasta else set()
+    lacking = () if fasta and sequence_tables else chains.keys() - sequences.raw.keys() - linked
+    own = {name: chains[name].sequence for name in lacking}
     if fasta or sequence_tables or not own:
         _check_overlap(sequences.members, structures.members, links)
     sequences.take(own, [])
@@ -166,21 +167,21 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
         marks(by_id(old.compare_structure.tolist()), structures.uncompared),
         [descriptions.get(name, "") for name in ids],
         old.group_names | classes.names,
+        names.aliases(),
     )
 
 
 def _sequences(
-    inputs: Inputs, names: Names, known: Collection[str]
+    inputs: Inputs, names: Names, known: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Return the given sequences by id, and the descriptions of those that have one."""
     records = list(described_sequences(inputs.sequences))
     if not records:
         return {}, {}
     logger.info("Read %s sequences.", f"{len(records):,}")
-    ids = names.sequences([name for name, _, _ in records], known)
+    ids = names.sequences({name: residues for name, residues, _ in records}, known)
     for to, (name, _, description) in zip(ids, records, strict=True):
-        if number := _ECOD_NUMBER.search(f"{name} {description}"):
-            names.learnt[number[1] or number[2]] = to
+        names.learnt |= dict.fromkeys(names_in_header(f"{name} {description}"), to)
     joined = list(zip(ids, records, strict=True))
     return {to: r[1] for to, r in joined}, {to: r[2] for to, r in joined if r[2]}
 

@@ -3,19 +3,24 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples, join_ids, merge_copies
-from gpu_cmsearch.core.spellings import plain_name
-from gpu_cmsearch.database.chains import join_by_residues, one_each
+from gpu_cmsearch.core.spellings import chain_of_domain, essence, full
+from gpu_cmsearch.database.chains import is_unlike, join_by_residues, one_each
 from gpu_cmsearch.database.inputs import Link, check_ids
 
 logger = logging.getLogger(__name__)
 Value = TypeVar("Value")
+
+_NEAR_ENOUGH = 30  # Residues by which copies may differ, and ranges still find the same domain.
 
 
 @dataclass
@@ -24,12 +29,27 @@ class Names:
 
     Attributes:
         id_map: The user's.
-        learnt: Other names that the inputs themselves have shown to mean an id.
+        learnt: By their essence, other names that the inputs themselves have shown to mean an id.
+        shifted: Those of them that count residues otherwise than the chain that is kept.
     """
 
     known: list[str]
     id_map: Mapping[str, str]
     learnt: dict[str, str]
+    shifted: set[str] = field(default_factory=set)
+
+    def learn(self, aliases: Mapping[str, str]) -> None:
+        """Take pairs of names for one protein. The second is its id, unless the first is known."""
+        known = set(self.known)
+        for name, to in aliases.items():
+            if name in known:
+                name, to = essence(to), name
+            self.learnt.setdefault(name, to)
+
+    def aliases(self) -> dict[str, str]:
+        """Return what has been learnt of the known proteins, and no rule would find again."""
+        known = set(self.known)
+        return {name: to for name, to in self.learnt.items() if to in known and name != essence(to)}
 
     def join(self, names: Sequence[str], what: str) -> list[str]:
         """Return the id of each name. Those that are new become known."""
@@ -39,11 +59,20 @@ class Names:
 
     def table(self, hits: Hits, what: str) -> Hits:
         ids = self.join(hits.ids, f"names in the {what}")
-        return hits if ids == hits.ids else hits.renamed(ids)
+        if ids == hits.ids:
+            return hits
+        if hits.ranges is not None and (unknown := self._are_shifted(hits.ids, ids)).any():
+            ends = np.repeat([unknown[hits.query], unknown[hits.target]], 2, axis=0).T
+            hits = replace(hits, ranges=np.where(ends, 0, hits.ranges))
+        return hits.renamed(ids)
 
-    def sequences(self, names: Sequence[str], distinct_from: Collection[str]) -> list[str]:
-        """Return the id of each record. No rule joins one to a different id of `distinct_from`."""
-        ids = self._suggested(names, distinct_from)
+    def sequences(self, records: Mapping[str, str], known: Mapping[str, str]) -> list[str]:
+        """Return the id of each record. No rule joins one to a known id with other residues."""
+        names = list(records)
+        ids = self._suggested(names, known)
+        if known:
+            loose = zip(self._suggested(names, ()), records.values(), ids, strict=True)
+            ids = [to if known.get(to) == residues else kept for to, residues, kept in loose]
         counts = Counter(ids)
         for at, name in enumerate(names):
             if counts[ids[at]] > 1 and name != ids[at]:
@@ -58,23 +87,51 @@ class Names:
         """Return the chains by id. Later inputs may go on using the names that they came with."""
         names = list(chains)
         suggested = merge_copies(self._suggested(names, known), set(self.known))
-        by_name = dict(zip(names, suggested, strict=True))
-        counts = Counter(suggested)
-        for name in names:
-            if counts[by_name[name]] > 1:
+        by_name, counts, doubted = dict(zip(names, suggested, strict=True)), Counter(suggested), []
+        for name, to in by_name.items():
+            if counts[to] > 1:
                 self._refuse_if_mapped(name, "structures")
+            mapped = name in self.id_map or to in self.id_map
+            if not mapped and is_unlike(chains[name], sequences.get(to)):
+                if full(name) != full(to):  # A rule that dropped something has guessed wrong.
+                    by_name[name] = name
+                elif counts[to] == 1:
+                    doubted.append(to)
+        if doubted:
+            message = "%s structures have other residues than the sequences of their names: %s."
+            logger.warning(message, f"{len(doubted):,}", examples(doubted))
         ids = join_by_residues(chains, by_name, sequences, known)
-        kept = one_each(chains, ids, known)
+        kept = one_each(chains, ids, sequences, known)
         self._accept(ids, "structures")
-        self.learnt |= {name: to for name, to in ids.items() if name != to}
+        for name, to in ids.items():
+            if name != to:
+                self._learn_chain(name, chains[name], to, kept.get(to) or known[to])
         return kept
+
+    def _learn_chain(self, name: str, chain: Chain, to: str, kept: Chain) -> None:
+        forms = {essence(name), *[essence(f"{chain.file}_{chain.name}")] * bool(chain.file)}
+        for form in forms:
+            self.learnt.setdefault(form, to)
+        if abs(len(chain) - len(kept)) > _NEAR_ENOUGH:
+            self.shifted |= forms - {essence(f"{kept.file}_{kept.name}")}
+
+    def _are_shifted(self, names: list[str], ids: list[str]) -> NDArray[np.bool_]:
+        """Mark the names whose ranges say nothing of the protein that they are joined to."""
+        parts = [chain_of_domain(name) for name in names]
+        counts = Counter(to for to, part in set(zip(ids, parts, strict=True)) if part)
+        return np.array(
+            [
+                counts[to] > 1 or bool(self.shifted and essence(name) in self.shifted)
+                for name, to in zip(names, ids, strict=True)
+            ]
+        )
 
     def _suggested(self, names: Sequence[str], distinct_from: Collection[str]) -> list[str]:
         check_ids(names)
         given, known = set(names), set(self.known)
         if self.learnt:
             names = [
-                n if n in known or n in self.id_map else self.learnt.get(plain_name(n), n)
+                n if n in known or n in self.id_map else self.learnt.get(essence(n), n)
                 for n in names
             ]
             given.update(names)

@@ -12,7 +12,7 @@ from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
-from gpu_cmsearch.core.spellings import full, original
+from gpu_cmsearch.core.spellings import essence
 from gpu_cmsearch.database.contents import Contents
 from gpu_cmsearch.database.inputs import Vectors, load_embeddings
 from gpu_cmsearch.similarity.comparisons import Work
@@ -24,10 +24,13 @@ logger = logging.getLogger(__name__)
 
 
 def from_tables(
-    tables: Sequence[Hits], ids: list[str], id_map: Mapping[str, str], others: Iterable[str] = ()
+    tables: Sequence[Hits],
+    contents: Contents,
+    id_map: Mapping[str, str],
+    others: Iterable[str] = (),
 ) -> Queries:
-    """Take the proteins that were searched, and `others`, as queries of `ids`, sorted by id."""
-    tables = merge(tables)
+    """Take the proteins that were searched, and `others`, as queries, sorted by id."""
+    tables, ids = merge(tables), contents.ids
     names = sorted(
         {table.ids[i] for table in tables for i in table.searched.tolist()}.union(others)
     )
@@ -36,7 +39,7 @@ def from_tables(
         named = np.flatnonzero(np.bincount(table.target, minlength=len(table.ids)))
         known = np.full(len(table.ids), -1, Protein)
         given = [table.ids[i] for i in named]
-        meant = _targets(given, names, ids, id_map)
+        meant = _targets(given, names, contents, id_map)
         known[named] = positions(ids, meant)
         asked = positions(names, table.ids)
         strangers |= {table.ids[i] for i in named[(known[named] < 0) & (asked[named] < 0)]}
@@ -56,18 +59,28 @@ def from_tables(
 
 
 def _targets(
-    given: list[str], queries: list[str], ids: list[str], id_map: Mapping[str, str]
+    given: list[str], queries: list[str], contents: Contents, id_map: Mapping[str, str]
 ) -> list[str]:
     """Return the id of each target, which must not depend on how other queries spell it."""
-    known = set(ids)
+    ids, known = contents.ids, set(contents.ids)
+    if known.issuperset(given):
+        return given
+    aliases = contents.store.aliases()
+    learnt = {n: aliases[essence(n)] for n in given if aliases and essence(n) in aliases}
+    id_map = {**learnt, **id_map}
     meant = dict(zip(given, join_ids(given, ids, id_map), strict=True))
     if left := [name for name, to in meant.items() if to not in known]:
         meant |= dict(zip(left, join_ids(left, ids, id_map), strict=True))
     if not known.isdisjoint(given):
         # The table spells ids as the database does, so a query `1abc_B` is not its `1abc`.
-        for name in meant.keys() & set(queries).difference(id_map, id_map.values()):
-            if name != meant[name] and full(original(name)) != full(original(meant[name])):
-                meant[name] = name
+        own = meant.keys() & set(queries).difference(id_map, id_map.values())
+        if apart := sorted(n for n in own if n != meant[n] and essence(n) != essence(meant[n])):
+            logger.warning(
+                "Hits on these queries are not taken for hits on the database's proteins: %s. "
+                "If they are the same, give --id-map.",
+                examples(f"{name} ({meant[name]})" for name in apart),
+            )
+            meant |= {name: name for name in apart}
     if changed := [f"{name} is {to}" for name, to in meant.items() if name != to]:
         logger.info("Joined %s targets to other ids: %s.", f"{len(changed):,}", examples(changed))
     return list(meant.values())

@@ -154,7 +154,7 @@ class Searchable:
             )
         tables = load_hits(cast(Tables, queries), "sequence", columns, score)
         contents.index(work).networks.weighting.check(table.kind for table in tables if len(table))
-        batch = from_tables(tables, self.ids, load_id_map(id_map), embedder.given)
+        batch = from_tables(tables, contents, load_id_map(id_map), embedder.given)
         return embedder.embedded(batch if only is None else just_one(batch, only, len(self)))
 
     def search(

@@ -102,7 +102,8 @@ def _model(path: PurePath) -> _Model | None:
         return _Model((path.parent, ""), (rank, kind == "cif"), rank == 0)
     if kind != "cif":
         return None
-    if match := _NUMBERED.fullmatch(stem):
+    match = _NUMBERED.fullmatch(stem)  # AlphaFold Server's, or Boltz's in the job's folder.
+    if match and (stem.startswith("fold_") or match["job"] == _folder_name(path)):
         rank = int(match["rank"])
         return _Model((path.parent, match["job"]), (rank, False), rank == 0)
     if _alphafold_3_job(path) or (stem == "model" and not _is_sample(path)):

@@ -19,10 +19,9 @@ _NAME = re.compile(
 )
 # SCOP's and CATH's files have no extension, and some of SCOP's ids end in `.1`.
 _OTHER_EXTENSION = re.compile(r"\.\w*[A-Za-z]\w*~?$")
-# SCOPe's and ECOD's ids with a dot for the chain, ECOD's numbers, and CATH's ids.
-_DOMAIN = re.compile(
-    r"[dg]\d[a-z\d]{3}\.[a-z\d]|e\d[a-z\d]{3}\.\d+|0\d{8}|\d[a-z\d]{3}[A-Za-z\d]\d\d"
-)
+# SCOPe's and ECOD's ids with a dot for the chain, and ECOD's numbers.
+_DOMAIN = re.compile(r"[dg]\d[a-z\d]{3}\.[a-z\d]|e\d[a-z\d]{3}\.\d+|0\d{8}")
+_CATH_FILE = re.compile(r"\d[a-z\d]{3}[A-Za-z\d]\d\d")  # With an extension, it may be anything.
 
 
 class Name(NamedTuple):
@@ -51,7 +50,8 @@ def is_packed(name: str) -> bool:
 
 def is_domain(name: str) -> bool:
     """Say whether the file is one domain of SCOPe, ECOD or CATH, however many chains it has."""
-    return ".pdbnum." in name or bool(_DOMAIN.fullmatch(split_name(name).stem))
+    named = _CATH_FILE.fullmatch(name) or _DOMAIN.fullmatch(split_name(name).stem)
+    return ".pdbnum." in name or bool(named)
 
 
 def as_id(name: str) -> str:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -94,7 +95,7 @@ class _Proteins:
             name = as_id(stem if len(traces) == 1 else f"{stem}_{trace.name}")
             if reason := _fault(trace):
                 self._skipped.add(f"chain {trace.name} of {path}", reason)
-            elif not self._add(name, trace, source):
+            elif not self._add(name, trace, source, as_id(stem)):
                 raise InputError(
                     f"{self._sources[name]} and {path} hold different structures that would both "
                     f"be called {name}: rename or remove one of the files."
@@ -121,16 +122,16 @@ class _Proteins:
                 "Download or make it again."
             ) from None
 
-    def _add(self, name: str, trace: Trace, source: str) -> bool:
+    def _add(self, name: str, trace: Trace, source: str, file: str = "") -> bool:
         """Let a chain come twice, as in `x.pdb` and `x.cif`, only if it is the same both times."""
-        chain = Chain(trace.sequence, trace.xyz, trace.plddt)
+        chain = Chain(trace.sequence, trace.xyz, trace.plddt, file, trace.name if file else "")
         first = self.chains.setdefault(name, chain)
         first_source = self._sources.setdefault(name, source)
         if first is not chain:
             if first.sequence != chain.sequence or np.abs(first.xyz - chain.xyz).max() > 0.01:
                 return False
             if first.plddt is None:
-                self.chains[name] = Chain(first.sequence, first.xyz, chain.plddt)
+                self.chains[name] = replace(first, plddt=chain.plddt)
             what = f"{name} in {source}, which is also in {first_source}"
             self._skipped.add(what, "it is a copy", logging.INFO)
         return True

@@ -23,6 +23,7 @@ from gpu_cmsearch.io.store.record import (
     PLACES,
     pack_hits,
     pack_record,
+    read_aliases,
     read_hits,
     read_record,
     read_settings,
@@ -98,6 +99,10 @@ class Store:
         """Return the proteins' `ids` or `sequences`, without the rest of the record."""
         with self._reading():
             return self._file[self._places.proteins].text(name)
+
+    def aliases(self) -> dict[str, str]:
+        with self._reading():
+            return read_aliases(self._file)
 
     def comparisons(self) -> Comparisons:
         """Return those that are stored and not stale. Likewise `index` and `backgrounds`."""

@@ -76,6 +76,7 @@ def pack_record(record: Record) -> dict[str, Any]:
             "embeddings": given.embeddings,
         },
         "groups": {"codes": list(record.group_names), "names": list(record.group_names.values())},
+        "aliases": {"names": list(record.aliases), "ids": list(record.aliases.values())},
         "sequence_hits": tuple(map(pack_hits, given.sequence_pairs)),
         "structure_hits": tuple(map(pack_hits, given.structure_pairs)),
         "links": pack_hits(given.links),
@@ -122,9 +123,6 @@ def read_record(file: Group, places: Places) -> Record:
     descriptions = (
         proteins.text("descriptions") if "descriptions" in proteins else [""] * len(given)
     )
-    groups = [
-        file["record/groups"].text(name) for name in ("codes", "names") if "record/groups" in file
-    ]
     inputs = (
         InputFile(*map(f.value, ("role", "name", "sha256"))) for f in file.numbered("record/inputs")
     )
@@ -135,8 +133,19 @@ def read_record(file: Group, places: Places) -> Record:
         sequence,
         structure,
         descriptions,
-        dict(zip(*groups, strict=True)),
+        _read_mapping(file, "record/groups", "codes", "names"),
+        read_aliases(file),
     )
+
+
+def read_aliases(file: Group) -> dict[str, str]:
+    return _read_mapping(file, "record/aliases", "names", "ids")
+
+
+def _read_mapping(file: Group, name: str, keys: str, values: str) -> dict[str, str]:
+    if name not in file:
+        return {}
+    return dict(zip(file[name].text(keys), file[name].text(values), strict=True))
 
 
 def read_settings(group: Group) -> Options:
