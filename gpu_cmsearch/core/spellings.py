@@ -99,6 +99,8 @@ def shortened(name: str) -> set[str]:
         forms.update(fields[1:2])
     elif tag == "pdb":
         forms.update(map(full, fields[:1]))
+    elif fields[:1] in (["Chain"], ["Chains"]):  # RCSB's entities.
+        forms.add(_PART.sub("", whole))
     return forms - {""}
 
 

@@ -127,7 +127,7 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     lacking = () if fasta and sequence_tables else chains.keys() - sequences.raw.keys() - linked
     own = {name: chains[name].sequence for name in lacking}
     if fasta or sequence_tables or not own:
-        _check_overlap(sequences.members, structures.members, links)
+        _check_overlap(sequences.members, structures.members, links, own)
     sequences.take(own, [])
     sequences.check_comparable()
     structures.check_comparable()
@@ -187,9 +187,16 @@ def _sequences(
 
 
 def _check_overlap(
-    sequences: set[str], structures: set[str], links: Collection[tuple[str, str]]
+    sequences: set[str],
+    structures: set[str],
+    links: Collection[tuple[str, str]],
+    own: Collection[str],
 ) -> None:
-    """Report how the two networks meet, and refuse networks that barely do."""
+    """Report how the two networks meet, and refuse networks that barely do.
+
+    Args:
+        own: The structures whose chains will supply their sequences.
+    """
     both = sequences & structures
     lone_sequences = sorted(sequences - both - {name for name, _ in links})
     lone_structures = sorted(structures - both - {name for _, name in links})
@@ -208,7 +215,11 @@ def _check_overlap(
             "a sequence only, so they pass scores on but are no hits "
             "(--links can say that they have structures)",
         ),
-        (lone_structures, "a structure only"),
+        ([name for name in lone_structures if name not in own], "a structure only"),
+        (
+            [name for name in lone_structures if name in own],
+            "no record, and keep their chain's sequence",
+        ),
     ):
         if lone:
             logger.info("%s proteins have %s: %s.", f"{len(lone):,}", what, examples(lone))

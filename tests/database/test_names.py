@@ -10,12 +10,14 @@ import gpu_cmsearch as cm
 from gpu_cmsearch.core.chains import Chain
 from tests.support.databases import evalues, hits_only, tm_scores
 from tests.support.proteins import (
+    atom_lines,
     make_families,
     moved,
     pdb_text,
     random_sequence,
     sequences,
     write_fasta,
+    write_pdbs,
     write_text,
 )
 
@@ -93,12 +95,86 @@ def test_a_chain_is_not_given_another_chain_s_sequence(tmp_path):
     assert db.ids == ["1aaa", "1aaa_A", "b"]
 
 
-@pytest.mark.parametrize("names", [("gene_1", "gene_2"), ("mutant_A", "mutant_B")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("gene_1", "gene_2"),
+        ("mutant_A", "mutant_B"),
+        ("1mba", "1mba_H64W"),
+        ("1mba_A", "1mba_B"),
+        ("Mb_WT", "Mb_WT-2"),
+        ("gut-assembly1_7", "gut-assembly2_7"),
+    ],
+)
 def test_a_variant_with_no_record_is_kept(tmp_path, names):
     wild = CHAINS[0]
     chains = dict(zip(names, (wild, Chain("W" + wild.sequence[1:], wild.xyz)), strict=True))
-    db = cm.Database.build(tmp_path / "db", sequences={names[0]: wild.sequence}, structures=chains)
-    assert db.ids == list(names)
+    folder = write_pdbs(tmp_path / "pdb", chains)
+    db = cm.Database.build(tmp_path / "db", sequences={names[0]: wild.sequence}, structures=folder)
+    assert_each_finds_itself(db, sequences(chains))
+    grown = cm.Database.build(tmp_path / "grown", structures=folder / f"{names[0]}.pdb")
+    assert grown.add(structures=folder / f"{names[1]}.pdb") == 1
+
+
+def test_jobs_join_their_records_however_the_predictor_spells_them(tmp_path):
+    records = {"tufA": CHAINS[0].sequence, "tufB": CHAINS[0].sequence, "My-Job": CHAINS[2].sequence}
+    for name, chain in (
+        ("tufb", CHAINS[0]),
+        ("tufa", CHAINS[0]),
+        ("fold_my_job_model_0", CHAINS[2]),
+    ):
+        write_pdbs(tmp_path / "jobs", {name: Chain(chain.sequence[1:], chain.xyz[1:])})
+    db = cm.Database.build(tmp_path / "db", sequences=records, structures=tmp_path / "jobs")
+    assert db.ids == sorted(records)
+
+
+def test_a_lone_chain_takes_the_record_of_its_letter(tmp_path):
+    file = write_text(tmp_path / "pdb1aaa.ent", "".join(atom_lines(CHAINS[0], "B")) + "END\n")
+    records = dict.fromkeys(["1aaa_A", "1aaa_B"], CHAINS[0].sequence)
+    db = cm.Database.build(tmp_path / "db", sequences=records, structures=file)
+    assert first_hits(db, records) == dict.fromkeys(records, "1aaa_B")
+
+
+@pytest.mark.parametrize("with_files", [False, True])
+def test_rcsb_s_records_join_a_table_of_models(tmp_path, with_files):
+    a, _, b, c = CHAINS
+    headers = ["1AAA_1|Chains A, C[auth B]|x|y", "1AAA_2|Chain D|x|y", "1AAB_1|Chain A|x|y"]
+    records = dict(zip(headers, (a.sequence, b.sequence, c.sequence), strict=True))
+    write_text(
+        tmp_path / "pdb/1aaa.pdb", pdb_text(a, a)[:-4] + "".join(atom_lines(b, "D")) + "END\n"
+    )
+    write_text(tmp_path / "pdb/1aab.pdb", pdb_text(c))
+    names = [f"1aaa_MODEL_{model}_{chain}" for model in (1, 2) for chain in "ABD"] + ["1aab"]
+    db = cm.Database.build(
+        tmp_path / "db",
+        sequences=write_fasta(tmp_path / "db.fasta", records),
+        structures=tmp_path / "pdb" if with_files else None,
+        structure_hits=tm_scores([(name, name, 1) for name in names]),
+    )
+    assert_each_finds_itself(db, {name.split()[0]: text for name, text in records.items()})
+
+
+def test_names_that_the_inputs_taught_serve_later_commands(tmp_path):
+    folder = write_pdbs(tmp_path / "pdb", {"000000012.pdbnum": CHAINS[0], "other": CHAINS[2]})
+    records = {"first": CHAINS[0].sequence, "second": CHAINS[2].sequence}
+    cm.Database.build(tmp_path / "db", sequences=records, structures=folder).close()
+    db = cm.Database.open(tmp_path / "db")
+    assert first_hits(db, evalues([("q", "000000012.pdbnum.pdb", 1e-9)])) == {"q": "first"}
+    assert db.add(structures=folder) == 0
+
+
+def test_a_later_fasta_joins_the_chains_of_its_residues(tmp_path):
+    db = cm.Database.build(tmp_path / "db", structures={"AF-P00001-F1-model_v4": CHAINS[0]})
+    assert db.add(sequences={"sp|P00001|X": CHAINS[0].sequence}) == 0
+
+
+def test_a_table_s_ranges_in_one_chain_of_a_domain_are_not_the_domain_s(tmp_path):
+    rows = [("d1aaa.1_A", "b", 0.7), ("d1aaa.1_B", "c", 0.7)]
+    table = replace(tm_scores(rows), ranges=np.int32([[1, 50, 5, 55]] * 2))
+    db = cm.Database.build(
+        tmp_path / "db", sequence_hits=evalues([("d1aaa.1", "b", 1e-9)]), structure_hits=table
+    )
+    assert db.sources.structure_pairs[0].ranges.tolist() == [[0, 0, 5, 55]] * 2
 
 
 def test_a_complex_s_chains_join_its_numbered_records(tmp_path):
@@ -127,7 +203,13 @@ def test_models_and_assembly_copies_are_listed_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [("HLA_A-11", "HLA_A-2"), ("gene_1", "gene_1-120", "gene_1-300"), ("P1", "P1-2")]
+    "names",
+    [
+        ("HLA_A-11", "HLA_A-2"),
+        ("Mb_WT", "Mb_WT-2"),
+        ("gene_1", "gene_1-120", "gene_1-300"),
+        ("P1", "P1-2"),
+    ],
 )
 def test_alleles_regions_and_isoforms_are_no_copies(tmp_path, names):
     rows = list(product(names, names, [0.9]))

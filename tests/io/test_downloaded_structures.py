@@ -194,3 +194,9 @@ def test_real_samples(shared):
     assert sequences(folder / "force_fields") == expected
     assert list(sequences(folder / "chains/pdb")) == ["9aab_A", "9aab_B", "d1cg5a_", "d9aaa.1"]
     assert list(sequences(folder / "names/alphafold")) == ["haemoglobin", "myoglobin", "ruva"]
+
+
+def test_ordinary_files_are_not_taken_for_a_job_or_a_domain(tmp_path):
+    files = {f"design_model_{i}.cif": cif("") for i in range(2)} | {"2400117.pdb": pdb_text(A, B)}
+    found = read_structures([write_files(tmp_path / "mine", files)])
+    assert sorted(found) == ["2400117_A", "2400117_B", "design_model_0", "design_model_1"]
