@@ -11,7 +11,7 @@ from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH, brief, one_line
 from gpu_cmsearch.io.records import NUCLEIC, Record, chains, headed, too_long
 from gpu_cmsearch.io.sequence_formats import BARE, FASTA, UNREAD, sequence_format
-from gpu_cmsearch.io.text import Text, open_text, peek
+from gpu_cmsearch.io.text import Text, can_reopen, open_text, peek
 
 logger = logging.getLogger(__name__)
 
@@ -87,10 +87,24 @@ class _Notes:
             logger.info("%s: the chains of a complex are read as ID_1, ID_2 and so on.", self._path)
 
 
+def _count_ahead(path: Path, count: int) -> None:
+    """Refuse too many records before any is kept. Counting is far faster than reading."""
+    for block in Text(path).blocks:
+        count += block.data.count(b"\n>") + block.data.startswith(b">")
+        if count > MAX_PROTEINS:
+            raise _too_many(path)
+
+
+def _too_many(path: Path) -> LimitError:
+    return LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
+
+
 def _sequences(path: Path, seen: dict[str, int]) -> Iterator[tuple[str, str, str]]:
     """Yield each id, sequence and rest of a header. `seen` has the hash of each id's sequence."""
     text, notes, before = open_text(path), _Notes(path), len(seen)
     records, is_alignment = _records(text)
+    if not is_alignment and can_reopen(path) and path.stat().st_size > MAX_PROTEINS:
+        _count_ahead(path, before)
     for line, header, body in records:
         if header[2:3] == ";":
             from gpu_cmsearch.io.pir import as_fasta
@@ -119,7 +133,7 @@ def _sequences(path: Path, seen: dict[str, int]) -> Iterator[tuple[str, str, str
                 notes.skip(name, _DNA)
             elif name not in seen:
                 if len(seen) == MAX_PROTEINS:
-                    raise LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
+                    raise _too_many(path)
                 seen[name] = hash(residues)
                 yield name, residues, rest
             elif seen[name] == hash(residues):

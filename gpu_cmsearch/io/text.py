@@ -154,9 +154,14 @@ def open_text(path: Path) -> Text:
     return _peeked_pipes.pop(Path(path), None) or Text(Path(path))
 
 
+def can_reopen(path: Path) -> bool:
+    """Tell whether a second reading starts afresh. On macOS, one of standard input does not."""
+    return path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd"))
+
+
 def peek(path: Path) -> list[str]:
     """Return a file's first lines. A pipe is kept open, so `open_text` still gets all of it."""
     text = open_text(path)
-    if not text.path.is_file():
+    if not can_reopen(text.path):
         _peeked_pipes[text.path] = text
     return text.head

@@ -52,3 +52,11 @@ def test_hit_files_are_not_fasta():
         "queries.fasta",
     }
     assert not is_fasta(SAMPLES)
+
+
+def test_too_many_records_are_refused_before_any_is_read(write, monkeypatch):
+    monkeypatch.setattr("gpu_cmsearch.io.fasta.MAX_PROTEINS", 3)
+    three = "".join(f">s{i} a > b\nMKV\n" for i in range(3))
+    assert len(read_fasta(write(three))) == 3
+    with pytest.raises(LimitError, match="more than 3 sequences"):
+        read_fasta(write(">first\nMK?V\n" + three))
