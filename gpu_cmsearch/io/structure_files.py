@@ -36,7 +36,6 @@ _CHUNK_BYTES = 1 << 20
 _MAX_DEPTH = 3  # Of archives within archives.
 _UNPACK = "unpack it first"
 _ADVICE = {
-    Binary.BINARY_CIF: "download the mmCIF file (.cif) in its place, or convert it to one",
     Binary.MMTF: "download the mmCIF file (.cif) in its place",
     Binary.FOLDCOMP: "turn it into PDB files with `foldcomp decompress`",
 }
@@ -170,11 +169,16 @@ class StructureFiles:
                     in_place = not depth and stream is stored and file.seekable()
                     whole = file if in_place else io.BytesIO(_whole(stream, size, MAX_FILE_BYTES))
                     return self._read_zip(path, whole, depth)
-                if binary:
+                if binary is None:
+                    _check_text(path, stream)
+                elif binary is not Binary.BINARY_CIF:
                     raise _unread(binary)
-                _check_text(path, stream)
                 plain = not depth and stream is stored and size
                 data = _whole(stream, size, MAX_PLAIN_BYTES if plain else MAX_FILE_BYTES)
+            if binary:
+                from gpu_cmsearch.io.binary_cif import as_mmcif
+
+                data = as_mmcif(data)
             contents = read_first_model(data, predictors.is_prediction(_absolute(path)))
             if model:
                 self._published.add(model)

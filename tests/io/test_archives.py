@@ -112,7 +112,6 @@ def test_a_proteome_is_parsed_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content", "format"),
     [
-        ("x.bcif", b"\x83\xa7version\xa50.3.0\xaadataBlocks\x91", "BinaryCIF.*mmCIF"),
         ("x.mmtf.gz", gzip.compress(b"\xde\0\x20\xabmmtfVersion"), "MMTF.*mmCIF"),
         ("x.fcz", b"FCMP\x40\0", "Foldcomp.*decompress"),
         ("x.7z", b"7z\xbc\xaf\x27\x1c\0\4", "7z.*unpack"),
@@ -154,5 +153,4 @@ def test_real_packings(shared):
     }.items():
         assert len(sequences(folder / name)) == count
     assert text_of(folder / "query.fasta.bz2") == text_of(folder / "query.fasta.zst")
-    with pytest.raises(InputError, match="BinaryCIF"):
-        sequences(folder / "d1mbaa_.bcif")
+    assert sequences(folder / "d1mbaa_.bcif") == sequences(folder / "d1mbaa_.pdb.zst")
