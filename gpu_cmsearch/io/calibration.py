@@ -15,6 +15,7 @@ from gpu_cmsearch.calibration.model import Calibration
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io.quoting import all_quoted, quoted
+from gpu_cmsearch.io.store.reading import as_hdf5
 from gpu_cmsearch.runtime.atomic import atomic_path
 from gpu_cmsearch.statistics.gumbel import GumbelFit
 from gpu_cmsearch.statistics.mixture import Tabulated
@@ -73,7 +74,7 @@ def read_calibration(path: Path) -> Calibration:
 
 def _opened(raw: BinaryIO, path: Path) -> h5py.File:
     try:
-        return h5py.File(raw, "r")
+        return as_hdf5(raw)
     except (OSError, OverflowError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not an HDF5 file.") from error
 

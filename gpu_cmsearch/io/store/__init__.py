@@ -18,7 +18,7 @@ from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.io.store.caches import pack_backgrounds, pack_index, read_backgrounds, read_index
 from gpu_cmsearch.io.store.group import Group, write
-from gpu_cmsearch.io.store.reading import open_for_hdf5
+from gpu_cmsearch.io.store.reading import as_hdf5, open_for_hdf5
 from gpu_cmsearch.io.store.record import (
     PLACES,
     pack_hits,
@@ -60,7 +60,7 @@ class Store:
         raw = opened.enter_context(open_for_hdf5(path))
         self._stat = os.fstat(raw.fileno())
         with self._reading():
-            file = opened.enter_context(h5py.File(raw, "r"))
+            file = opened.enter_context(as_hdf5(raw))
             self._file, self.version = Group(file), int(file.attrs["version"])
         if self.version not in PLACES:
             self.close()

@@ -6,8 +6,11 @@ on the same file, whose flags it would otherwise have to match.
 
 import io
 import os
+import traceback
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import h5py
 
 
 class _OwnPlace(io.FileIO):
@@ -31,5 +34,15 @@ class _OwnPlace(io.FileIO):
 
 
 def open_for_hdf5(path: Path) -> BinaryIO:
-    """Return what to give `h5py.File` in place of the path."""
+    """Return what to give `as_hdf5` in place of the path."""
     return _OwnPlace(path) if hasattr(os, "fork") else path.open("rb")
+
+
+def as_hdf5(raw: BinaryIO) -> h5py.File:
+    """Open a Python file for reading."""
+    try:
+        return h5py.File(raw, "r")
+    except Exception as error:
+        # h5py's frames hold the file for HDF5, which crashes if it still has one as Python ends.
+        traceback.clear_frames(error.__traceback__)
+        raise
