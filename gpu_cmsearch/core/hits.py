@@ -186,6 +186,11 @@ class Hits(Rows):
         )
 
 
+def range_owners(query: NDArray, target: NDArray) -> NDArray:
+    """Return the protein whose residue each number of the rows' `ranges` is."""
+    return np.stack([query, query, target, target], axis=1)
+
+
 def positions(ids: Sequence[str], names: Iterable[str]) -> NDArray[Protein]:
     """Return the index in `ids` of each name, or -1 where it is absent."""
     index = {name: i for i, name in enumerate(ids)}

@@ -180,10 +180,13 @@ def _sequences(
         return {}, {}
     logger.info("Read %s sequences.", f"{len(records):,}")
     ids = names.sequences({name: residues for name, residues, _ in records}, known)
-    for to, (name, _, description) in zip(ids, records, strict=True):
+    sequences, descriptions = {}, {}
+    for to, (name, residues, description) in zip(ids, records, strict=True):
         names.learnt |= dict.fromkeys(names_in_header(f"{name} {description}"), to)
-    joined = list(zip(ids, records, strict=True))
-    return {to: r[1] for to, r in joined}, {to: r[2] for to, r in joined if r[2]}
+        sequences[to] = residues
+        if description:
+            descriptions[to] = description
+    return sequences, descriptions
 
 
 def _check_overlap(

@@ -15,6 +15,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples, unify
 from gpu_cmsearch.core.labels import Classification
+from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.core.sequences import check_sequences
 from gpu_cmsearch.io.fasta import described_records, is_fasta
 from gpu_cmsearch.io.text import id_fault
@@ -186,7 +187,7 @@ def check_ids(names: Iterable[str]) -> None:
     """Refuse an id that could not stand in a cell of a table."""
     for name in names:
         if not isinstance(name, str):
-            raise InputError(f"An id must be text, not {name!r:.80}.")
+            raise InputError(f"An id must be text, not {brief(repr(name))}.")
         if fault := id_fault(name):
             raise InputError(fault[0].upper() + fault[1:])
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.core.hits import Hits
+from gpu_cmsearch.core.hits import Hits, range_owners
 from gpu_cmsearch.core.ids import examples, join_ids, merge_copies
 from gpu_cmsearch.core.spellings import chain_of_domain, essence, full
 from gpu_cmsearch.database.chains import is_unlike, join_by_residues, one_each
@@ -62,7 +62,7 @@ class Names:
         if ids == hits.ids:
             return hits
         if hits.ranges is not None and (unknown := self._are_shifted(hits.ids, ids)).any():
-            ends = np.repeat([unknown[hits.query], unknown[hits.target]], 2, axis=0).T
+            ends = unknown[range_owners(hits.query, hits.target)]
             hits = replace(hits, ranges=np.where(ends, 0, hits.ranges))
         return hits.renamed(ids)
 

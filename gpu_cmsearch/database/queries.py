@@ -66,7 +66,7 @@ def _targets(
     if known.issuperset(given):
         return given
     aliases = contents.store.aliases()
-    learnt = {n: aliases[essence(n)] for n in given if aliases and essence(n) in aliases}
+    learnt = {name: to for name in given if aliases and (to := aliases.get(essence(name)))}
     id_map = {**learnt, **id_map}
     meant = dict(zip(given, join_ids(given, ids, id_map), strict=True))
     if left := [name for name, to in meant.items() if to not in known]:

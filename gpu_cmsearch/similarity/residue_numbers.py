@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.align.sequence import align_pairs
 from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.core.hits import range_owners
 from gpu_cmsearch.core.numbering import numbering
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences
@@ -39,10 +40,7 @@ def in_sequence_numbering(sources: Sources) -> Sources:
     def moved(table: Pairs) -> Pairs:
         if table.ranges is None:
             return table
-        ranges, ends = (
-            table.ranges.copy(),
-            np.repeat([own[table.query], own[table.target]], 2, axis=0).T,
-        )
+        ranges, ends = table.ranges.copy(), own[range_owners(table.query, table.target)]
         at = (ends >= 0) & (ranges > 0)
         ranges[at] = places[
             chains.starts[ends[at]] + np.minimum(ranges[at], chains.lengths[ends[at]]) - 1

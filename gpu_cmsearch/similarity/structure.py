@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.hits import Hits, Kind, range_owners
 from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper
@@ -106,7 +106,7 @@ def _renumber(rows: NDArray, kept: list[NDArray[np.intp] | None]) -> None:
     tables = [np.empty(0, np.intp) if at is None else np.append(0, at + 1) for at in kept]
     sizes, numbers = np.array([len(table) for table in tables]), np.concatenate(tables)
     starts = np.cumsum(sizes) - sizes
-    chain = np.stack([rows["query"], rows["query"], rows["target"], rows["target"]], axis=1)
+    chain = range_owners(rows["query"], rows["target"])
     cut = sizes[chain] > 0
     rows["ranges"][cut] = numbers[starts[chain[cut]] + rows["ranges"][cut]]
 
