@@ -38,7 +38,7 @@ def count_odds(library: Library) -> tuple[NDArray, NDArray]:
         shape = library.shape(protein)
         np.add.at(places, (shape.environment, shape.codes), 1)
         for other in map(library.shape, library.neighbours(protein)[:6:5]):
-            tmscore, ours, theirs, closeness = match(shape, other)
+            [(tmscore, ours, theirs, closeness)] = match(shape, [other])
             if tmscore > 0.6:
                 np.add.at(pairs, (shape.codes[ours], other.codes[theirs]), closeness > 0.6)
     places += 50 * places.sum(axis=0) / places.sum()

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from bench.structures import shuffled_chains
+from bench.cath import domains
 from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.numbering import numbering
@@ -50,7 +50,7 @@ def without(hits: Hits, names: set[str]) -> Hits:
 
 def main(data: Path, fusions: int = 100, seed: int = 0) -> None:
     folder, rng = data / "data" / "cath10k", np.random.default_rng(seed)
-    chains, labels = shuffled_chains(folder), read_labels(folder / "labels.tsv")
+    chains, labels = domains(data), read_labels(folder / "labels.tsv")
     members = defaultdict(list)
     for name in chains:
         members[labels[name]].append(name)

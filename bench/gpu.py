@@ -29,6 +29,7 @@ def stages(data):
     python = [sys.executable, "-m"]
     yield "tests", 150, PYTEST
     yield "FASTA search", 150, [*python, "bench.gpu_search", *folder]
+    yield "structures", 120, [*python, "bench.gpu_structures", *folder]
     yield "propagation", 90, [*python, "bench.gpu_propagate", *folder]
     yield "direct solve", 40, [*python, "bench.direct", *folder, "--full", "--backend", "cupy"]
     yield "Gumbel fits", 30, [*python, "bench.gumbel", "--backend", "cupy"]

@@ -22,7 +22,6 @@ from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io import results
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.runtime.threads import one_behind
 from gpu_cmsearch.runtime.timing import best_time, timed
 from tests.support.proteins import write_fasta
 
@@ -66,7 +65,7 @@ def agrees(db, queries):
 
 def search(db, fasta, out):
     with out.open("wb") as file:
-        file.writelines(one_behind(results.to_text, db.stream(fasta, backend="cupy")))
+        file.writelines(results.to_lines(db.stream(fasta, backend="cupy")))
 
 
 def time_commands(db, fasta, out):

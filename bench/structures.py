@@ -1,143 +1,226 @@
-"""Measures the built-in structure comparer.
+"""Measures the structure comparer on `cath10k`: python -m bench.structures DATA WHAT
 
-    python -m bench.structures DATA structures   # 1,000 PDB files, from reading to TM-scores
-    python -m bench.structures DATA filter       # the filter alone, for some chains among all
+    aligner  pairs a second and scores, beside tmtools and the TMscore program
+    build    `build` from PDB files, what it finds, and a search with one structure
+    accuracy searches by sequence and by structure, beside a database of the set's own TM-scores
+    growth   a database grown by `add`, beside a fresh one
+    chains   chains of several domains
+    sizes    how the time grows with the number of chains
 
-The filter's settings were chosen on domains outside the first 1,000 of this script's shuffle.
+Accuracy is given for the domains that `bench.cath.fitted_on` leaves untouched.
 """
 
 import argparse
-import csv
-import gzip
-import os
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable
+import time
+from collections import Counter
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Any
 
-import h5py
 import numpy as np
-import psutil
 
+from bench import commands
+from bench.cath import domains, fitted_on, folder, labels, reference_scores
+from gpu_cmsearch import Database
+from gpu_cmsearch.align.structure import align_structures
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.io.structures import read_structures
-from gpu_cmsearch.runtime.progress import silent
+from gpu_cmsearch.core.ids import group_by
+from gpu_cmsearch.evaluation import evaluate
+from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.runtime.timing import timed
-from gpu_cmsearch.similarity.blocks import BlockRunner
-from gpu_cmsearch.similarity.prefilter import choose_pairs
 from gpu_cmsearch.similarity.structure import compare_structures
-from tests.support.proteins import write_pdbs
+from tests.support.proteins import fused, write_pdbs
+from tests.support.structures import confirmed, packed, tm_align
 
-Scores = dict[frozenset[str], float]
-
-
-def shuffled_chains(folder: Path) -> dict[str, Chain]:
-    """Return every domain, in a fixed random order."""
-    with gzip.open(folder / "sequences.fasta.gz", "rt") as file:
-        records = [record.splitlines() for record in file.read().split(">")[1:]]
-    letters = {lines[0].split()[0]: "".join(lines[1:]) for lines in records}
-    with h5py.File(folder / "ca.h5") as file:
-        ids = file["ids"].asstr()[:]
-        traces = np.split(file["xyz_tenths"][:] / 10, file["offsets"][1:-1])
-    order = np.random.default_rng(0).permutation(len(ids))
-    return {ids[i]: Chain(letters[ids[i]], traces[i]) for i in order}
+PAIRS, CONFIRMED = 1000, 200
+METRICS = ("auprc", "superfamily", "fold", "top_hit", "roc1", "roc50")
+METRICS += tuple(f"false@E={limit:g}" for limit in (0.01, 0.1, 1, 10))
 
 
-def reference_scores(folder: Path) -> Scores:
-    with gzip.open(folder / "tmscores.tsv.gz", "rt") as file:
-        rows = list(csv.reader(file, delimiter="\t"))[1:]
-    return {frozenset(row[:2]): (float(row[2]) + float(row[3])) / 2 for row in rows}
+def untouched(data):
+    return [name for name, code in labels(data).items() if not fitted_on(code)]
 
 
-def cpu_seconds() -> float:
-    """The CPU time of this process and of its children, living or ended."""
-    process = psutil.Process()
-    return sum(sum(p.cpu_times()[:4]) for p in [process, *process.children(recursive=True)])
+def aligner(data, scratch):
+    chains, names, rng = domains(data), untouched(data), np.random.default_rng(0)
+    folds, usable = {n: code.rpartition(".")[0] for n, code in labels(data).items()}, set(names)
+    listed = sorted(sorted(pair) for pair in reference_scores(data) if pair <= usable)
+    drawn = [pair for pair in rng.choice(names, (100 * PAIRS, 2)).tolist() if pair[0] != pair[1]]
+    samples = {
+        "of the table": rng.choice(listed, PAIRS, replace=False).tolist(),
+        "of one fold": [(a, b) for a, b in drawn if folds[a] == folds[b]][:PAIRS],
+        "at random": drawn[:PAIRS],
+    }
+    for what, pairs in samples.items():
+        ends = [(chains[a], chains[b]) for a, b in pairs]
+        ends.sort(key=lambda pair: max(map(len, pair)))
+
+        def ours(ends=ends):
+            first = np.arange(0, 2 * len(ends), 2)
+            return align_structures(packed([c for pair in ends for c in pair]), first, first + 1)
+
+        # Within a `thread_map`, the aligner keeps to the one thread. The first run loads it.
+        seconds, found = [next(thread_map(timed, [ours])) for _ in range(2)][1]
+        peer, theirs = timed(lambda ends=ends: np.array([tm_align(*pair) for pair in ends]))
+        print(
+            f"{len(ends):,} pairs {what}: {len(ends) / seconds:,.0f} a second with their letters, "
+            f"tmtools {len(ends) / peer:.1f} ({peer / seconds:.0f}x)"
+        )
+        for name, summary in (("mean", np.mean), ("higher", np.max)):
+            mine, other = summary(found.tmscores[:, :2], axis=1), summary(theirs, axis=1)
+            gaps = (mine - other)[other >= 0.5]
+            print(
+                f"  {len(gaps):,} whose {name} score is 0.5 or more: {np.mean(gaps >= -0.02):.1%} "
+                f"at most 0.02 lower, {gaps.mean():+.4f} on average"
+            )
+        rows = np.split(found.residues, found.starts[1:-1])
+        gaps = np.abs(
+            [
+                found.tmscores[k, :2]
+                - [confirmed(scratch, b, a, rows[k][:, ::-1]), confirmed(scratch, a, b, rows[k])]
+                for k in range(0, len(ends), len(ends) // CONFIRMED)
+                for a, b in [ends[k]]
+            ]
+        )
+        print(f"  TMscore differs by {gaps.mean():.4f} on average, and at most {gaps.max():.4f}")
 
 
-def measured(what: str, work: Callable[[], Any]) -> Any:
-    """Print the wall and CPU time of some work, and return its result."""
-    before = cpu_seconds()
-    wall, result = timed(work)
-    cpu, load = cpu_seconds() - before, os.getloadavg()[0]
-    print(f"{what}: {wall:.1f} s, {cpu:.1f} CPU s (load {load:.1f})", flush=True)
-    return result
+def build(data, scratch):
+    chains, path = domains(data), scratch / "db.h5"
+    query = write_pdbs(scratch / "query", dict([chains.popitem()]))
+    files = write_pdbs(scratch / "pdb", domains(data))
+    print("build:", commands.run("build", path, "--structures", files))
+    print(f"The file has {path.stat().st_size / 1e6:,.0f} MB")
+    print("One structure:", min((commands.run("search", path, query) for _ in range(3)), key=str))
+    many = write_pdbs(scratch / "many", dict(list(chains.items())[:1000]))
+    print("1,000 structures:", commands.run("search", path, many))
+    with Database.open(path) as db:
+        [hits], ids = db.sources.structure_pairs, db.ids
+    found = {frozenset((ids[q], ids[t])) for q, t in zip(hits.query, hits.target, strict=True)}
+    reference, usable = reference_scores(data), set(untouched(data))
+    print(f"{len(found):,} pairs are kept, {(hits.value > 0.6).sum():,} of them above 0.6")
+    for cut, names in product((0.6, 0.5), (set(ids), usable)):
+        wanted = [pair in found for pair, tm in reference.items() if tm > cut and pair <= names]
+        print(f"Of {len(wanted):,} above {cut} among {len(names):,} domains: {np.mean(wanted):.2%}")
 
 
-def print_recall(reference: Scores, found: set[frozenset[str]]) -> None:
-    for cut in (0.6, 0.5):
-        wanted = [pair for pair, score in reference.items() if score > cut]
-        hit = sum(pair in found for pair in wanted)
-        print(f"Pairs above {cut}: {hit:,} of {len(wanted):,} aligned ({hit / len(wanted):.1%})")
+def show(what, data, sources, options, **settings):
+    codes = labels(data)
+    subsets = {"untouched": sorted(set(untouched(data)).intersection(sources.ids))}
+    given = {"labels": {name: codes[name] for name in sources.ids}, "subsets": subsets}
+    report = evaluate(sources, options, tm_thresholds=(), folds=8, **given, **settings).reports[-1]
+    for method in sorted(report.methods.keys() & {"CMsearch", "by TM-score"}):
+        figures = report.methods[method]
+        values = (f"{key} {figures[key].value:.3f}" for key in METRICS if key in figures)
+        print(f"{what}, {method}, {report.with_homolog:,} queries:", *values, flush=True)
 
 
-def nearest_scores(scores: Scores, k: int = 10) -> dict[str, list[float]]:
-    """Return each protein's best k scores above 0.45."""
-    lists = defaultdict(list)
-    for pair, score in scores.items():
-        for name in pair if score > 0.45 else ():
-            lists[name].append(score)
-    return {name: sorted(values, reverse=True)[:k] for name, values in lists.items()}
+def accuracy(data, scratch):
+    with Database.build(scratch / "own.h5", structures=domains(data)) as db:
+        own, options = db.sources, db.options
+    given = {"sequences": dict(zip(own.ids, own.sequences, strict=True))}
+    given["structure_hits"] = folder(data) / "tmscores.tsv.gz"
+    with Database.build(scratch / "table.h5", **given) as db:
+        # The table lacks the domains that resemble nothing. Both must have the same to be found.
+        table = replace(db.sources, has_structure=own.has_structure)
+    show("Sequences, from the table", data, table, options)
+    show("Sequences, from coordinates", data, own, options)
+    show("Structures", data, own, options, structures=True)
+    show("Structures, whole fold absent", data, own, options, structures=True, whole_folds=True)
+    for size in (300, 1000, 3000):
+        fewer = own.split(np.random.default_rng(1).permutation(len(own)) >= size)[0]
+        show(f"Structures among {size:,}", data, fewer, options, structures=True)
+        show("  whole fold absent", data, fewer, options, structures=True, whole_folds=True)
 
 
-def measure_structures(folder: Path, size: int, scratch: Path) -> None:
-    sample = dict(list(shuffled_chains(folder).items())[:size])
-    reference = {p: s for p, s in reference_scores(folder).items() if p <= sample.keys()}
-    write_pdbs(scratch / "pdb", sample)
-    hits = measured(
-        f"Reading and comparing {size:,} files",
-        lambda: compare_structures(
-            read_structures([scratch / "pdb"]), checkpoint=scratch / "blocks"
-        ),
-    )
-    rows = zip(hits.query, hits.target, hits.value, strict=True)
-    found = {frozenset((hits.ids[q], hits.ids[t])): value for q, t, value in rows}
-    print(f"Aligned {len(found):,} pairs, {(hits.value > 0.6).sum():,} of them above 0.6")
-    print_recall(reference, set(found))
-    again = [found.get(pair, 0) > 0.6 for pair, score in reference.items() if score > 0.6]
-    print(f"Pairs above 0.6 that are also scored above 0.6: {np.mean(again):.1%}")
+def growth(data, scratch):
+    for size in (1000, None):
+        chains = list(domains(data).items())[:size]
+        fresh = Database.build(scratch / "fresh.h5", structures=dict(chains))
+        grown = Database.build(scratch / "grown.h5", structures=dict(chains[::2]))
+        grown.add(structures=dict(chains[1::2]))
+        for name, db in (("Fresh", fresh), ("Grown", grown)):
+            what = f"{name}, {len(db):,} chains, {len(db.sources.structure_pairs[0]):,} hits"
+            show(what, data, db.sources, db.options)
+            db.close()
 
-    ours = nearest_scores(found)
-    matched = [
-        rank < len(ours.get(name, ())) and ours[name][rank] >= score - 0.01
-        for name, best in nearest_scores(reference).items()
-        for rank, score in enumerate(best)
+
+def chains(data, scratch):
+    """Search single domains with real chains of two, and with made-up ones of many."""
+    every, rng = domains(data), np.random.default_rng(0)
+    usable = sorted(untouched(data))
+    real = [  # Domains keep their entry's coordinates, so those that were in a row join up again.
+        names[:2]
+        for names in group_by(usable, lambda name: [name[:5]]).values()
+        if names[1:] and np.linalg.norm(every[names[0]].xyz[-1] - every[names[1]].xyz[0]) < 5
     ]
-    print(f"Places in the table's nearest 10 filled as well, to 0.01: {np.mean(matched):.1%}")
+    parts = {"real chains": real}
+    parts |= {f"chains of {n} domains": rng.choice(usable, (40, n)).tolist() for n in (7, 14)}
+    taken = {name for groups in parts.values() for names in groups for name in names}
+    singles = {name: chain for name, chain in every.items() if name not in taken}
+    mates = [pair for pair, score in reference_scores(data).items() if score > 0.6]
+    mates = group_by(mates, lambda pair: pair if len(pair & taken) == 1 else ())
+    for what, groups in parts.items():
+        long = {}
+        for names in groups:
+            pieces = [every[name] for name in names]
+            joined = "".join(c.sequence for c in pieces), np.concatenate([c.xyz for c in pieces])
+            long["+".join(names)] = Chain(*joined) if groups is real else fused(rng, *pieces)
+        seconds, hits = timed(lambda long=long: compare_structures(singles | long, new=long))
+        rows = zip(hits.query, hits.target, hits.tmscores[:, 2], strict=True)
+        found = {(hits.ids[q], hits.ids[t]): likeness for q, t, likeness in rows}
+        scores = np.array(
+            [
+                found.get((name, other), 0)
+                for name in long
+                for part in name.split("+")
+                for pair in mates.get(part, ())
+                for other in pair - {part}
+            ]
+        )
+        print(
+            f"{len(long)} {what}, of {np.mean([len(c) for c in long.values()]):,.0f} residues: "
+            f"{seconds:.1f} s against {len(singles):,} domains. Of their domains' {len(scores):,} "
+            f"pairs above 0.6, {np.mean(scores > 0):.1%} are found, and "
+            f"{np.mean(scores > 0.5):.1%} have a likeness above 0.5"
+        )
+    for count in (7, 14, 50):
+        long = {str(i): fused(rng, *map(every.get, rng.choice(usable, count))) for i in range(33)}
+        long = {name: Chain(c.sequence[:10_000], c.xyz[:10_000]) for name, c in long.items()}
+        length, two = np.mean([len(c) for c in long.values()]), dict(list(long.items())[:2])
+        one, all_pairs = (timed(lambda s=s: compare_structures(s))[0] for s in (two, long))
+        print(f"Of {length:,.0f} residues: one pair {one:.2f} s, 33 chains {all_pairs:.1f} s")
 
 
-def measure_filter(folder: Path, size: int, scratch: Path) -> None:
-    chains = shuffled_chains(folder)
-    new = set(list(chains)[:size])
-    names = sorted(chains, key=lambda name: len(chains[name]))
-    is_new = np.array([name in new for name in names])
-    pairs = measured(
-        f"Filtering {size:,} chains among {len(names):,}",
-        lambda: choose_pairs(
-            [chains[n].xyz for n in names], is_new, BlockRunner(None, silent, None)
-        ),
+def sizes(data, scratch):
+    every = list(domains(data).items())
+    compare_structures(dict(every[:100]))
+    for size in (len(every) >> halvings for halvings in (3, 2, 1, 0)):
+        stages, totals = Counter(), {}
+
+        def progress(stage, done, total, stages=stages, totals=totals):
+            totals.setdefault(stage, (time.perf_counter(), total))
+            stages[stage] = time.perf_counter() - totals[stage][0]
+
+        seconds = timed(lambda n=size, p=progress: compare_structures(dict(every[:n]), progress=p))
+        print(
+            f"{size:,} chains: {seconds[0]:.1f} s, of which scanning "
+            f"{stages['Scanning structures']:.1f} and aligning "
+            f"{stages['Aligning structures']:.1f}, for {totals['Aligning structures'][1]:,} pairs"
+        )
+
+
+def main():
+    measures = {f.__name__: f for f in (aligner, build, accuracy, growth, chains, sizes)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    print(f"Chose {len(pairs):,} pairs")
-    reference = {pair: score for pair, score in reference_scores(folder).items() if pair & new}
-    print_recall(reference, {frozenset((names[i], names[j])) for i, j in pairs})
-
-
-MEASURES = {
-    "structures": (measure_structures, 1000),
-    "filter": (measure_filter, 200),
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Measure the built-in structure comparer.")
     parser.add_argument("data", type=Path, help="the folder that holds data/cath10k")
-    parser.add_argument("what", choices=MEASURES)
-    parser.add_argument("--size", type=int, help="the number of domains")
+    parser.add_argument("what", choices=measures)
     arguments = parser.parse_args()
-    measure, size = MEASURES[arguments.what]
     with tempfile.TemporaryDirectory() as scratch:
-        measure(arguments.data / "data" / "cath10k", arguments.size or size, Path(scratch))
+        measures[arguments.what](arguments.data, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ QueriesPath = Annotated[
 ]
 QueryPaths = Annotated[
     list[Path],
-    typer.Argument(metavar="QUERIES...", help="FASTA, or tables of hits; - is standard input."),
+    typer.Argument(
+        metavar="QUERIES...", help="FASTA, structures, or tables of hits; - is standard input."
+    ),
 ]
 
 

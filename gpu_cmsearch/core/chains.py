@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from gpu_cmsearch.core.errors import InputError
 
 MIN_CHAIN_LENGTH = 6
-"""TM-align starts from fragments of five residues, so it cannot align a shorter chain."""
+"""A shorter chain has no shape to compare."""
 
 MAX_CHAIN_LENGTH = 10_000
-"""TM-align's tables take 17 bytes for each pair of residues: 1.7 GB at this length."""
+"""The structure aligner takes 4 bytes for each pair of residues: 400 MB a thread at this length."""
 
 
 @dataclass(frozen=True, eq=False)

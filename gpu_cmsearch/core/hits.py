@@ -39,6 +39,7 @@ class Rows:
     ranges: NDArray[np.int32] | None
     pieces: Pieces | None
     reported: NDArray[np.float64] | None
+    tmscores: NDArray[np.float32] | None
 
     def __len__(self) -> int:
         return len(self.value)
@@ -53,6 +54,22 @@ class Rows:
             ranges=None if self.ranges is None else self.ranges[rows],
             pieces=None if self.pieces is None else self.pieces.select(rows),
             reported=None if self.reported is None else self.reported[rows],
+            tmscores=None if self.tmscores is None else self.tmscores[rows],
+        )
+
+    def turned(self, rows: NDArray[np.bool_]) -> Self:
+        """Make the query of some rows their target, and the reverse."""
+
+        def swapped(values: NDArray | None, *columns: int) -> NDArray | None:
+            return None if values is None else np.where(rows[:, None], values[:, columns], values)
+
+        return replace(  # type: ignore[type-var]
+            self,
+            query=np.where(rows, self.target, self.query),
+            target=np.where(rows, self.query, self.target),
+            ranges=swapped(self.ranges, 2, 3, 0, 1),
+            pieces=None if self.pieces is None else self.pieces.turned(rows),
+            tmscores=swapped(self.tmscores, 1, 0, 2),
         )
 
     def best(self) -> Self:
@@ -74,19 +91,24 @@ class Rows:
         return self.select(order[first])
 
 
+_UNKNOWN = {
+    "ranges": np.zeros(4, np.int32),
+    "reported": np.array(np.inf),
+    "tmscores": np.zeros(3, np.float32),
+}
+
+
 def details(tables: Sequence[Rows]) -> dict[str, Any]:
     """Return all but the ends of some tables' rows, one table after another."""
     joined: dict[str, Any] = {"value": np.concatenate([table.value for table in tables])}
-    if any(table.ranges is not None for table in tables):
-        joined["ranges"] = np.concatenate(
-            [np.zeros((len(t), 4), np.int32) if t.ranges is None else t.ranges for t in tables]
-        )
+    for name, unknown in _UNKNOWN.items():
+        if any(getattr(table, name) is not None for table in tables):
+            parts = ((getattr(table, name), (len(table), *unknown.shape)) for table in tables)
+            joined[name] = np.concatenate(
+                [np.broadcast_to(unknown, shape) if part is None else part for part, shape in parts]
+            )
     if any(table.pieces for table in tables):
         joined["pieces"] = Pieces.concatenate(t.pieces or Pieces.of([()] * len(t)) for t in tables)
-    if any(table.reported is not None for table in tables):
-        joined["reported"] = np.concatenate(
-            [np.full(len(t), np.inf) if t.reported is None else t.reported for t in tables]
-        )
     return joined
 
 
@@ -99,8 +121,10 @@ class Hits(Rows):
         searched: The proteins known to have been queries, with or without a row. Sorted.
         ranges: (rows, 4) first and last aligned residue, counted from 1, of the query and then
             of the target; 0 where unknown. None if no row has any.
-        pieces: Each row's separate ranges and their alignments, which `ranges` spans; or None.
+        pieces: Each row's separate ranges and their alignments; or None.
         reported: The tool's own E-values, where the value is something else. They are only shown.
+        tmscores: (rows, 3) by the query's length, by the target's, and the likeness that
+            docs/method.md defines; 0 where unknown. None if no row has any.
     """
 
     kind: Kind
@@ -112,6 +136,7 @@ class Hits(Rows):
     ranges: NDArray[np.int32] | None = None
     pieces: Pieces | None = None
     reported: NDArray[np.float64] | None = None
+    tmscores: NDArray[np.float32] | None = None
 
     @classmethod
     def from_codes(
@@ -126,6 +151,7 @@ class Hits(Rows):
         ranges: NDArray[np.int32] | None = None,
         pieces: Pieces | None = None,
         reported: NDArray[np.float64] | None = None,
+        tmscores: NDArray[np.float32] | None = None,
     ) -> "Hits":
         """Make hits from indices into `names`, which may be in any order and may repeat.
 
@@ -147,6 +173,7 @@ class Hits(Rows):
             ranges,
             pieces,
             reported,
+            tmscores,
         )
 
     @classmethod
@@ -183,6 +210,7 @@ class Hits(Rows):
             ranges=self.ranges,
             pieces=self.pieces,
             reported=self.reported,
+            tmscores=self.tmscores,
         )
 
 

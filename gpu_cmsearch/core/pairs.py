@@ -24,6 +24,7 @@ class Pairs(Rows):
     ranges: NDArray[np.int32] | None = None
     pieces: Pieces | None = None
     reported: NDArray[np.float64] | None = None
+    tmscores: NDArray[np.float32] | None = None
 
     @classmethod
     def of(
@@ -38,7 +39,9 @@ class Pairs(Rows):
         """
         numbers = np.arange(len(hits.ids), dtype=Protein) if numbers is None else numbers
         ends = numbers[hits.query], (numbers if targets is None else targets)[hits.target]
-        rows = cls(hits.kind, *ends, hits.value, hits.ranges, hits.pieces, hits.reported)
+        rows = cls(
+            hits.kind, *ends, hits.value, hits.ranges, hits.pieces, hits.reported, hits.tmscores
+        )
         known = (rows.query >= 0) & (rows.target >= 0)
         return (rows if known.all() else rows.select(known)).best()
 
@@ -51,6 +54,18 @@ class Pairs(Rows):
         """Keep a run of queries, numbered from 0."""
         part = self.select(slice(*np.searchsorted(self.query, np.array([start, stop], np.int32))))
         return replace(part, query=(part.query - start).astype(Protein))
+
+    def both_ways(self) -> "Pairs":
+        """Return each pair from either end, without pieces."""
+        rows = replace(self, pieces=None)
+        return next(iter(joined([rows, rows.turned(np.ones(len(rows), bool))])), rows)
+
+    @property
+    def likeness(self) -> NDArray[np.float64]:
+        """Of TM-scores: the comparer's own judgement where there is one, and else the mean."""
+        if self.tmscores is None:
+            return self.value
+        return self.tmscores[:, 2] + self.value * (self.tmscores[:, 2] == 0)
 
     def evalues(self, database_size: int) -> NDArray[np.float64] | None:
         """Return E-values above zero, or None for a kind that has none."""

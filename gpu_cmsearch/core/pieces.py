@@ -65,6 +65,13 @@ class Pieces:
         run_starts, runs = _picked(self.run_starts, pieces)
         return Pieces(starts, self.ranges[pieces], run_starts, self.runs[runs])
 
+    def turned(self, hits: NDArray[np.bool_]) -> "Pieces":
+        """Swap the query and the target of some hits."""
+        pieces = np.repeat(hits, np.diff(self.starts))
+        gaps = np.repeat(pieces, np.diff(self.run_starts)) & (self.runs & 3 > 0)
+        ranges = np.where(pieces[:, None], self.ranges[:, [2, 3, 0, 1]], self.ranges)
+        return Pieces(self.starts, ranges, self.run_starts, self.runs ^ gaps * np.int32(3))
+
 
 def _runs(first: int, last: int, target_first: int, target_last: int, cigar: str) -> list[int]:
     steps = [(int(size), _STEPS.index(step)) for size, step in re.findall(r"(\d+)([MID])", cigar)]

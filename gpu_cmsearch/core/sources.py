@@ -1,9 +1,9 @@
 """What networks are made from, in a database and in a batch of queries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +17,14 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, eq=False)
 class Queries:
-    """Proteins known by sequence alone.
+    """Proteins that are searched for.
 
     Attributes:
         pairs: Their hits against the database's proteins, one table a kind.
         among: Their hits against each other, which only a joint search uses.
         sequences: "" where a query came as a row of a table.
         embeddings: (queries, features) from the database's language model, if there is one.
+        structure_hits: Their TM-scores with the database's proteins, if they are structures.
     """
 
     ids: list[str]
@@ -31,6 +32,7 @@ class Queries:
     among: tuple[Pairs, ...]
     sequences: list[str]
     embeddings: NDArray[np.float16] | None = None
+    structure_hits: Pairs | None = None
 
     @classmethod
     def of(cls, sequences: Mapping[str, str]) -> "Queries":
@@ -42,13 +44,15 @@ class Queries:
 
     def select(self, keep: NDArray[np.bool_], database_size: int) -> "Queries":
         """Keep the queries that a mask picks."""
-        number = numbering(keep)
+        number, proteins = numbering(keep), np.arange(database_size, dtype=Protein)
+        structure_hits = self.structure_hits
         return Queries(
             _picked(self.ids, keep),
-            renumbered(self.pairs, number, np.arange(database_size, dtype=Protein)),
+            renumbered(self.pairs, number, proteins),
             renumbered(self.among, number, number),
             _picked(self.sequences, keep),
             None if self.embeddings is None else self.embeddings[keep],
+            None if structure_hits is None else structure_hits.renumbered(number, proteins),
         )
 
 
@@ -99,8 +103,13 @@ class Sources:
         linked[self.all_links()[0]] = True
         return linked & self.has_sequence
 
-    def split(self, held: NDArray[np.bool_]) -> tuple["Sources", Queries, NDArray[Protein]]:
-        """Hold proteins out. Nothing of their structures or labels is left in what is returned.
+    def split(
+        self, held: NDArray[np.bool_], structure_hits: Pairs | None = None
+    ) -> tuple["Sources", Queries, NDArray[Protein]]:
+        """Hold proteins out. Nothing of their structures or labels is left in the database.
+
+        Args:
+            structure_hits: If given, the queries are structures, and have their rows of this.
 
         Returns:
             The database without them or the structures that they link to; the same proteins as
@@ -114,7 +123,7 @@ class Sources:
             self.has_sequence[keep],
             self.has_structure[keep],
             renumbered(self.sequence_pairs, kept, kept),
-            renumbered(self.structure_pairs, kept, kept),
+            renumbered((replace(t, pieces=None) for t in self.structure_pairs), kept, kept),
             self.links.renumbered(kept, kept),
             _picked(self.labels, keep),
             _picked(self.sequences, keep),
@@ -128,8 +137,16 @@ class Sources:
             renumbered(own, asked, asked),
             _picked(self.sequences, held),
             None if self.embeddings is None else self.embeddings[held],
+            None if structure_hits is None else structure_hits.renumbered(asked, kept),
         )
         return rest, queries, np.flatnonzero(keep).astype(Protein)
+
+
+class Compared(NamedTuple):
+    """The structure hits that some of a database's own proteins would have as queries."""
+
+    asked: NDArray[np.bool_]
+    hits: Pairs
 
 
 def assign_folds(eligible: NDArray[np.bool_], folds: int, seed: int) -> NDArray[np.int32]:

@@ -5,8 +5,10 @@ __version__ = "0.1.0"
 CACHE_VERSIONS = {
     "backgrounds": 1,  # Masks, decoys and their fits.
     "sequence_hits": 1,  # Those, the aligner's scores and its P-values.
-    "structure_hits": 1,  # The filter and the structure aligner.
+    "spelling": 1,  # Which residues are compared, and their letters.
+    "structure_hits": 2,  # Those, the filter and the structure aligner.
     "embeddings": 1,  # The pooling of a language model's states.
     "index": 2,  # Weights, domains, networks and the fitted ranking.
+    "structure_ranker": 1,  # The index, the structure hits, and the ranking of structures.
 }
 """Raise one whenever what it names changes, so that stored copies are made again."""

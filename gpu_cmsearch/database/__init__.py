@@ -160,6 +160,7 @@ class Database(Searchable):
         *,
         raw: bool = False,
         baselines: bool = False,
+        structures: bool = False,
         labels: Several | None = None,
         tm_thresholds: Sequence[float] | None = None,
         subsets: Mapping[str, Sequence[str]] | None = None,

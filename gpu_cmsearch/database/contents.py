@@ -9,18 +9,21 @@ import pyarrow as pa
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.io import results
 from gpu_cmsearch.io.store import Store
+from gpu_cmsearch.networks.build import build_networks
 from gpu_cmsearch.runtime.backends import Backend, get_backend
-from gpu_cmsearch.search.index import Index, derive, deriving_seconds
+from gpu_cmsearch.search.index import Index, derive, deriving_seconds, for_structures
 from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
-from gpu_cmsearch.similarity.comparisons import Work, compare_all
+from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
 from gpu_cmsearch.similarity.matching import Subjects
-from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
+from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering, with_sequence_ranges
 from gpu_cmsearch.similarity.sequence import Comparer
+from gpu_cmsearch.similarity.spelling import Spelt, spell_chains
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +33,12 @@ class Contents:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._made: Comparisons | None = None
         self._sources: Sources | None = None
+        self._spelt: Spelt | None = None
         self._index: Index | None = None
         self._subjects: Subjects | None = None
-        self._indexes: dict[tuple[Options, str | None], Index] = {}
+        self._indexes: dict[tuple[Options, str | None, bool], Index] = {}
         self._searchers: dict[tuple[Index, str], Searcher] = {}
         self._entries: dict[str, SequenceEntry] = {}
 
@@ -53,14 +58,25 @@ class Contents:
     def names(self) -> pa.Array:
         return results.strings(self.ids)
 
+    def comparisons(self, work: Work) -> Comparisons:
+        self._made = made = self._made or self.store.comparisons()
+        if not made.cover(record := self.record):
+            self._say_stale("comparisons")
+            self._made = compare_all(record, record, made, Comparer(*work), self.spelt(work), work)
+        return self._made
+
     def sources(self, work: Work) -> Sources:
         if self._sources is None:
-            made = self.store.comparisons()
-            if not made.cover(self.record):
-                self._say_stale("comparisons")
-                made = compare_all(self.record, self.record, made, Comparer(*work), work)
-            self._sources = in_sequence_numbering(made.added_to(self.record.given))
+            self._sources = in_sequence_numbering(
+                self.comparisons(work).added_to(self.record.given)
+            )
         return self._sources
+
+    def spelt(self, work: Work) -> Spelt:
+        """Return the chains, ready to be compared with. There may be none."""
+        self._spelt = self._spelt or self.store.spelt()
+        self._spelt = self._spelt or spell_chains(self.record.given.chains, work.progress)
+        return self._spelt
 
     def index(self, work: Work) -> Index:
         self._index = self._index or self.store.index()
@@ -68,6 +84,17 @@ class Contents:
             self._say_stale("networks and E-values")
             self._index = _derive(self.sources(work), self.options, work)
         return self._index
+
+    def renumbered(self, hits: Pairs, work: Work) -> Pairs:
+        """Number queries' structure hits as their targets' sequences are, where those are cut."""
+        cut = self.index(work).networks.domains.cut
+        if not cut[hits.target].any():
+            return hits
+        texts = self.store.column("chains/sequences"), self.store.column("sequences")
+        return with_sequence_ranges(hits, cut, *texts)
+
+    def has_sequences(self) -> bool:
+        return any(self.store.column("sequences"))
 
     def subjects(self, work: Work) -> Subjects:
         """Return the sequences, ready to be searched."""
@@ -89,17 +116,32 @@ class Contents:
             lacking = "embeddings"
         elif space is not None and any(space.sequences) and not any(batch.sequences):
             lacking = "sequences"
-        if (key := (options, lacking)) not in self._indexes:
-            ours, theirs = self.options.settings(), options.settings()
-            if lacking:
-                logger.warning("The queries have no %s: fitting E-values without them.", lacking)
-                blank: Any = [""] * len(self.ids) if lacking == "sequences" else None
-                index = _derive(replace(self.sources(work), **{lacking: blank}), options, work)
-            elif (ours.sylvester, ours.external) != (theirs.sylvester, theirs.external):
-                logger.info("Fitting E-values for these settings, which `build` can store.")
-                index = _derive(self.sources(work), options, work)
-            self._indexes[key] = replace(index, options=options)
+        if (key := (options, lacking, batch.structure_hits is not None)) not in self._indexes:
+            self._indexes[key] = replace(self._fitted(*key, work), options=options)
         return self._indexes[key]
+
+    def _fitted(self, options: Options, lacking: str | None, structures: bool, work: Work) -> Index:
+        index, ours, theirs = self.index(work), self.options.settings(), options.settings()
+        if lacking:
+            logger.warning("The queries have no %s: fitting E-values without them.", lacking)
+        elif (ours.sylvester, ours.external) != (theirs.sylvester, theirs.external):
+            logger.info("Fitting E-values for these settings, which `build` can store.")
+        elif not structures:
+            return index
+        elif ranker := self.store.structure_ranker():
+            return Index(options, index.networks.for_structures, ranker)
+        else:
+            self._say_stale("E-values of structures")
+        sources = self.sources(work)
+        if lacking:
+            blank: Any = [""] * len(self.ids) if lacking == "sequences" else None
+            sources = replace(sources, **{lacking: blank})
+        if not structures:
+            return _derive(sources, options, work)
+        compared = as_queries(self.record, self.comparisons(work), self.spelt(work), work)
+        networks = build_networks(sources, options) if lacking else index.networks
+        device = get_backend(work.backend, deriving_seconds(sources))
+        return for_structures(sources, networks, options, compared, device, work.progress)
 
     def searcher(self, index: Index, device: Backend) -> Searcher:
         if (key := (index, device.name)) not in self._searchers:

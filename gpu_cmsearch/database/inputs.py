@@ -1,7 +1,7 @@
 """What a database or a search is given, read from files or taken as it is."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from gpu_cmsearch.core.labels import Classification
 from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.core.sequences import check_sequences
 from gpu_cmsearch.io.fasta import described_records, is_fasta
+from gpu_cmsearch.io.query_kinds import holds_structures
 from gpu_cmsearch.io.text import id_fault
 from gpu_cmsearch.runtime.progress import Progress
 
@@ -68,6 +69,7 @@ class Inputs:
 
 def load_structures(given: Structures | None, progress: Progress) -> dict[str, Chain]:
     if isinstance(given, Mapping):
+        check_ids(given)
         for name, chain in given.items():
             if not isinstance(chain, Chain):
                 raise InputError(
@@ -162,15 +164,26 @@ def described_sequences(given: Several | None) -> Iterator[tuple[str, str, str]]
     return ((name, sequence.upper(), "") for name, sequence in given.items())
 
 
+def as_structures(given: Any) -> Structures | None:
+    """Return the chains or the structure files that queries are, or None if they are not."""
+    if isinstance(given, Mapping):
+        return given if any(isinstance(value, Chain) for value in given.values()) else None
+    return _files_of("structures", holds_structures, given)
+
+
 def as_sequences(given: Any) -> Several | None:
     """Return the sequences or the sequence files that queries are, or None if they are hits."""
     if isinstance(given, Mapping):
         return given
+    return _files_of("sequences", is_fasta, given)
+
+
+def _files_of(what: str, holds: Callable[[Path], bool], given: Any) -> list[Path] | None:
     paths = paths_in(given)
-    kinds = {is_fasta(path): path for path in paths}
+    kinds = {holds(path): path for path in paths}
     if True in kinds and (False in kinds or len(paths) < len(_listed(given))):
         raise InputError(
-            f"{kinds[True]} holds sequences, but not all the queries are: search the others apart."
+            f"{kinds[True]} holds {what}, but not all the queries are: search the others apart."
         )
     return paths if True in kinds else None
 

@@ -1,11 +1,13 @@
-"""From a hit table or FASTA to `Queries`."""
+"""From a hit table, sequences or structures to `Queries`."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, merge, positions
 from gpu_cmsearch.core.ids import examples, join_ids
@@ -14,13 +16,16 @@ from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.core.spellings import essence
 from gpu_cmsearch.database.contents import Contents
-from gpu_cmsearch.database.inputs import Vectors, load_embeddings
+from gpu_cmsearch.database.inputs import Vectors, load_embeddings, load_sequences
 from gpu_cmsearch.similarity.comparisons import Work
 from gpu_cmsearch.similarity.embeddings import check_model, embed_missing, stack
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
+from gpu_cmsearch.similarity.structure import against, prepare
 
 logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 
 def from_tables(
@@ -96,12 +101,36 @@ def from_sequences(
     return replace(queries, pairs=(comparer.pairs(texts, subjects),), among=among)
 
 
+def from_structures(
+    chains: Mapping[str, Chain], contents: Contents, joint: bool, work: Work
+) -> Queries:
+    """Compare chains with the database's, and their sequences with its sequences."""
+    if not len((theirs := contents.spelt(work)).spelling):
+        raise InputError(
+            "The database holds no coordinates to compare structures with. Build it with "
+            "--structures, or give the queries' sequences."
+        )
+    sequences = load_sequences({name: chain.sequence for name, chain in chains.items()})
+    queries, everyone = Queries.of(sequences), np.ones(len(chains), bool)
+    if contents.has_sequences():
+        queries = from_sequences(sequences, contents.subjects(work), joint, Comparer(*work))
+    ours = prepare(queries.ids, list(chains.values()), everyone, work.progress)
+    hits = against(ours, everyone, theirs, work.runner, work.backend)
+    return replace(queries, structure_hits=contents.renumbered(hits, work))
+
+
+def just(wanted: str | None, queries: dict[str, Item]) -> dict[str, Item]:
+    """Keep the query with this id, or all if there is none."""
+    if wanted is not None and wanted not in queries:
+        raise InputError(f"There is no query {wanted}. The queries are {examples(queries)}.")
+    return queries if wanted is None else {wanted: queries[wanted]}
+
+
 def just_one(queries: Queries, wanted: str, database_size: int) -> Queries:
     """Keep the query with this id."""
     if not queries.ids:
         raise InputError("The queries' file holds no hits, and so names no protein.")
-    if wanted not in queries.ids:
-        raise InputError(f"There is no query {wanted}. The queries are {examples(queries.ids)}.")
+    just(wanted, dict.fromkeys(queries.ids))
     return queries.select(np.array([name == wanted for name in queries.ids]), database_size)
 
 

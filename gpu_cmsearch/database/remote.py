@@ -62,6 +62,7 @@ class Ranking:
 
 
 def _block(queries: Queries, rows: slice) -> Queries:
+    hits = queries.structure_hits
     return replace(
         queries,
         ids=queries.ids[rows],
@@ -69,4 +70,5 @@ def _block(queries: Queries, rows: slice) -> Queries:
         among=(),
         sequences=queries.sequences[rows],
         embeddings=None if queries.embeddings is None else queries.embeddings[rows],
+        structure_hits=None if hits is None else hits.block(rows.start, rows.stop),
     )

@@ -1,8 +1,9 @@
 """Searching an open database."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, cast
@@ -20,15 +21,25 @@ from gpu_cmsearch.database.contents import Contents
 from gpu_cmsearch.database.inputs import (
     File,
     Named,
+    Structures,
     Tables,
     Vectors,
     as_sequences,
+    as_structures,
     described_sequences,
     load_hits,
     load_id_map,
     load_sequences,
+    load_structures,
 )
-from gpu_cmsearch.database.queries import QueryEmbedder, from_sequences, from_tables, just_one
+from gpu_cmsearch.database.queries import (
+    QueryEmbedder,
+    from_sequences,
+    from_structures,
+    from_tables,
+    just,
+    just_one,
+)
 from gpu_cmsearch.io import results
 from gpu_cmsearch.io.spool import Spool
 from gpu_cmsearch.io.store import Store
@@ -53,8 +64,9 @@ logger = logging.getLogger(__name__)
 # A longer list has more candidates, so `explain` ranks in the shortest one that has the target.
 _EXPLAINED_TOPS = POOL, 1000, None
 
-QueryInput = Tables | Named | Queries
-"""Sequence files, sequences by id, hit tables against the database, or what `read_queries` gave."""
+QueryInput = Tables | Named | Structures | Queries
+"""Sequences or structures, as files or by id; hit tables against the database; or what
+`read_queries` gave."""
 
 
 class Searchable:
@@ -129,7 +141,7 @@ class Searchable:
         progress: Progress = silent,
         mapper: Mapper | None = None,
     ) -> Queries:
-        """Read queries, and compare them with the database's sequences if they are sequences.
+        """Read queries, and compare those that are sequences or structures with the database's.
 
         Args:
             columns: The columns of a table that has no header.
@@ -143,12 +155,12 @@ class Searchable:
             return queries if only is None else just_one(queries, only, len(self))
         work, contents = Work(backend, None, progress, mapper), self._contents
         embedder = QueryEmbedder(contents, embeddings, work)
+        joint = self.options.changed(joint=joint).joint
+        if (structures := as_structures(queries)) is not None:
+            chains = just(only, load_structures(structures, progress))
+            return embedder.embedded(from_structures(chains, contents, joint, work))
         if (given := as_sequences(queries)) is not None:
-            sequences = load_sequences(given)
-            if only is not None:
-                one = just_one(Queries.of(sequences), only, len(self))
-                sequences = {only: one.sequences[0]}
-            joint = self.options.changed(joint=joint).joint
+            sequences = just(only, load_sequences(given))
             return embedder.embedded(
                 from_sequences(sequences, contents.subjects(work), joint, Comparer(*work))
             )
@@ -175,7 +187,8 @@ class Searchable:
         only: str | None = None,
     ) -> pa.Table:
         """Return all the hits of `stream` as one table. `.to_pandas()` converts it."""
-        return pa.Table.from_batches(Searchable.stream(**locals()), results.SCHEMA)
+        batches = list(Searchable.stream(**locals()))
+        return pa.Table.from_batches(batches, None if batches else results.SCHEMA)
 
     def stream(
         self,
@@ -222,7 +235,7 @@ class Searchable:
             )
             work = Work(here, None, progress, cluster)
             whole = options.joint or only is not None or embeddings is not None
-            if whole or (given := as_sequences(queries)) is None:
+            if whole or as_structures(queries) or (given := as_sequences(queries)) is None:
                 batch = self.read_queries(
                     queries,
                     joint=joint,
@@ -265,7 +278,8 @@ class Searchable:
             logger.info(
                 "Searching %s %s.", "1 query" if count == 1 else f"{count:,} queries", where
             )
-            return _named(ranked, count, contents.names, progress, stack.pop_all())
+            naming = partial(results.to_batch, proteins=contents.names, scores=first.structure_hits)
+            return _named(ranked, count, naming, progress, stack.pop_all())
 
     def explain(
         self,
@@ -323,7 +337,11 @@ class Searchable:
 
 
 def _named(
-    blocks: Iterator[Ranked], count: int, proteins: pa.Array, progress: Progress, held: ExitStack
+    blocks: Iterator[Ranked],
+    count: int,
+    naming: Callable[[Ranked], pa.RecordBatch],
+    progress: Progress,
+    held: ExitStack,
 ) -> Iterator[pa.RecordBatch]:
     """Yield each block's rows, and then close what is `held` for them."""
     missed, some = 0, list[str]()
@@ -332,7 +350,7 @@ def _named(
             found = np.bincount(hits.query - hits.first, minlength=len(hits.ids))
             missed += int((found == 0).sum())
             some = some[:4] + [hits.ids[i] for i in np.flatnonzero(found == 0)[:4]]
-            yield results.to_batch(hits, proteins)
+            yield naming(hits)
             progress("Searching", hits.first + len(hits.ids), count)
     if missed:
         logger.info("No hit for %s of the queries: %s.", f"{missed:,}", examples(some))

@@ -5,7 +5,10 @@ import shutil
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
+
+import numpy as np
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
@@ -15,11 +18,13 @@ from gpu_cmsearch.database.inputs import Inputs
 from gpu_cmsearch.io.store import VERSION, Store, check_replaceable, write_store
 from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.search.index import derive, deriving_seconds
-from gpu_cmsearch.similarity.comparisons import Comparisons, Work, compare_all
+from gpu_cmsearch.search.index import derive, deriving_seconds, for_structures
+from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
 from gpu_cmsearch.similarity.language_model import load_model, pinned
 from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
 from gpu_cmsearch.similarity.sequence import Comparer
+from gpu_cmsearch.similarity.spelling import spell_chains
+from gpu_cmsearch.similarity.structure import prepare
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +56,8 @@ def upgrade(path: Path, work: Work) -> bool:
         record = store.record()
         whole = store.comparisons().cover(record) and store.index() is not None
         whole &= store.backgrounds() is not None or not any(record.given.sequences)
+        if store.structure_ranker() is None:
+            whole &= not len(spell_chains(record.given.chains).spelling)
         if whole and store.version == VERSION:
             return False
     rewrite(path, None, work)
@@ -75,15 +82,20 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
     if store and (subjects := store.backgrounds()) is not None:
         comparer.remember(subjects, old.given.sequences)
     made = store.comparisons() if store else Comparisons()
+    ids, had = record.given.ids, set(compress(old.given.ids, old.given.chains))
+    spelt = prepare(ids, record.given.chains, np.array([i not in had for i in ids]), work.progress)
     if inputs or not made.cover(record):
-        made = compare_all(record, old, made, comparer, work)
+        made = compare_all(record, old, made, comparer, spelt, work)
     sources = in_sequence_numbering(made.added_to(record.given))
     subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
+    device, ranker = get_backend(work.backend, deriving_seconds(sources)), None
     if (index := store.index() if store and not inputs else None) is None:
-        device = get_backend(work.backend, deriving_seconds(sources))
         logger.info("Fitting E-values with %s on %s.", device.name, device.describe())
         index = derive(sources, record.options, device, work.progress)
-    write_store(path, record, made, index, subjects)
+    if len(spelt.spelling):
+        given = sources, index.networks, record.options, as_queries(record, made, spelt, work)
+        ranker = for_structures(*given, device, work.progress).ranker
+    write_store(path, record, made, index, subjects, spelt, ranker)
     return len(sources) - len(old.given)
 
 

@@ -47,6 +47,13 @@ def direct(fold: Fold) -> Listing:
     return _through_links(fold, fold.queries.pairs)
 
 
+def by_tm_score(fold: Fold) -> Listing:
+    """Rank by the mean TM-score with the query's own structure."""
+    assert fold.queries.structure_hits is not None
+    scores = _strengths([fold.queries.structure_hits], len(fold.held), len(fold.rest))
+    return Listing.of_matrix(scores, fold.depth)
+
+
 def from_table(fold: Fold, tables: Sequence[Pairs]) -> Listing:
     """Rank by another tool's hits, which are numbered as in the whole database."""
     asked, kept = (

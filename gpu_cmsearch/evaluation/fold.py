@@ -11,12 +11,13 @@ from scipy.sparse import csr_array
 from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sources import Compared, Sources
 from gpu_cmsearch.evaluation.listing import Listing
-from gpu_cmsearch.evaluation.truth import tm_scores
+from gpu_cmsearch.evaluation.truth import structure_hits, tm_scores
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.runtime.backends import Backend
-from gpu_cmsearch.search.index import derive
+from gpu_cmsearch.search.index import derive, for_structures
 from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem
@@ -32,12 +33,21 @@ class Fold:
     Attributes:
         held: The number that each query has in the whole database. Likewise `kept`, for `rest`.
         depth: The most hits to list for a query.
+
+    Args:
+        structure_hits: If given, the queries are structures, and have their rows of this.
     """
 
     def __init__(
-        self, sources: Sources, held: NDArray, options: Options, backend: Backend, depth: int
+        self,
+        sources: Sources,
+        held: NDArray,
+        options: Options,
+        backend: Backend,
+        depth: int,
+        structure_hits: Pairs | None = None,
     ) -> None:
-        self.rest, self.queries, self.kept = sources.split(held)
+        self.rest, self.queries, self.kept = sources.split(held, structure_hits)
         self.held, self.size = np.flatnonzero(held), len(sources)
         self.options, self.backend, self.depth = options, backend, depth
 
@@ -48,7 +58,12 @@ class Fold:
     @cached_property
     def attached(self) -> tuple[Problem, csr_array]:
         """The problem, and the queries' start vectors."""
-        return self.networks.attach(self.queries, self.options)
+        networks = self.networks.for_structures if self.by_structure else self.networks
+        return networks.attach(self.queries, self.options)
+
+    @property
+    def by_structure(self) -> bool:
+        return self.queries.structure_hits is not None
 
     @cached_property
     def tm_scores(self) -> csr_array | None:
@@ -80,7 +95,11 @@ def propagated(
 
 def ranked(fold: Fold) -> Listing:
     """Fit the ranking on the rest of the database, and rank as `search` does."""
-    index = derive(fold.rest, fold.options, fold.backend)
+    if fold.by_structure:
+        compared = Compared(fold.rest.has_structure, structure_hits(fold.rest))
+        index = for_structures(fold.rest, fold.networks, fold.options, compared, fold.backend)
+    else:
+        index = derive(fold.rest, fold.options, fold.backend)
     blocks = list(rank(index, fold.queries, fold.backend, top=fold.depth, max_evalue=np.inf))
     fields = ("query", "target", "score", "evalue")
     return Listing(*(np.concatenate([getattr(b, name) for b in blocks]) for name in fields))

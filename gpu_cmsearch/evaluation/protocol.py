@@ -14,10 +14,10 @@ from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Sources
-from gpu_cmsearch.evaluation.baselines import direct, from_table, grids
+from gpu_cmsearch.evaluation.baselines import by_tm_score, direct, from_table, grids
 from gpu_cmsearch.evaluation.fold import FOLDS, Method, propagated, ranked
 from gpu_cmsearch.evaluation.summary import Report
-from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of
+from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of, structure_hits
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal, tune
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import get_backend
@@ -28,7 +28,7 @@ from gpu_cmsearch.search.index import deriving_seconds
 
 logger = logging.getLogger(__name__)
 
-RANKED, RAW, DIRECT = "CMsearch", "CMsearch raw", "direct search"
+RANKED, RAW, DIRECT, BY_TM_SCORE = "CMsearch", "CMsearch raw", "direct search", "by TM-score"
 # Small folds leave cores idle while their graphs are built, so several run at once. Larger ones
 # would multiply the memory for little gain.
 _MOST_ROWS_FOR_THREADS = 2_000_000
@@ -58,6 +58,7 @@ def evaluate(
     *,
     raw: bool = False,
     baselines: bool = False,
+    structures: bool = False,
     labels: Mapping[str, str] | None = None,
     tm_thresholds: Sequence[float] | None = None,
     subsets: Mapping[str, Sequence[str]] | None = None,
@@ -77,6 +78,8 @@ def evaluate(
         raw: Rank by the propagated score alone. Otherwise the ranking of `search` is fitted anew
             in each fold and judged too, with its E-values.
         baselines: Also run the simpler methods. The direct search always runs.
+        structures: The queries have their structures too, by their rows of the TM-scores. Only
+            labels can judge them, and a ranking by TM-score runs beside them.
         labels: Codes by id, in place of the database's. They are truth, and no method sees them.
         tm_thresholds: Each is a truth. By default 0.6, if the database has TM-scores.
         subsets: Lists of ids to report on as well, by name.
@@ -90,7 +93,12 @@ def evaluate(
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     by_label = label_truth(sources, labels)
-    truths = all_truths(sources, by_label, tm_thresholds)
+    if structures and (baselines or tm_thresholds or not by_label):
+        raise InputError(
+            "--structures needs labels, since a query knows its TM-scores. It does not go with "
+            "--tm-threshold or --baselines."
+        )
+    truths = all_truths(sources, by_label, () if structures else tm_thresholds)
     if not truths:
         raise InputError("The database has no TM-scores or labels to judge hits by: give --labels.")
     if whole_folds and (raw or not by_label):
@@ -102,7 +110,7 @@ def evaluate(
     views = [View(t, name, t.known & marks) for t in truths for name, marks in members.items()]
 
     fixed: dict[str, Method] = {} if raw else {RANKED: ranked}
-    fixed |= {RAW: propagated, DIRECT: direct}
+    fixed |= {RAW: propagated, DIRECT: direct} | ({BY_TM_SCORE: by_tm_score} if structures else {})
     candidates = grids() if baselines else {}
     for name, hits in (tables or {}).items():
         pairs = [_numbered(table, sources, name) for table in hits]
@@ -111,7 +119,8 @@ def evaluate(
     seconds = costs.propagating(len(sources), sources.hit_count, options.solver, len(sources))
     seconds += 0 if raw else folds * deriving_seconds(sources)
     device = get_backend(backend, seconds).name if scheduler is None else backend
-    plan, count = Plan(sources, options, device, top, fold, views, {}), int(fold.max()) + 1
+    own = structure_hits(sources) if structures else None
+    plan, count = Plan(sources, options, device, top, fold, views, {}, own), int(fold.max()) + 1
     with connect(scheduler, mapper) as mapper:
         mapper = mapper or _default_mapper(sources, options, raw, device)
         chosen = tune(plan, candidates, mapper, progress) if candidates else {}

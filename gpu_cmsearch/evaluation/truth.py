@@ -12,6 +12,7 @@ from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.core.labels import Labels, Relation
 from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.runtime.sparse import from_entries
@@ -110,6 +111,14 @@ def tm_scores(sources: Sources) -> csr_array | None:
             values = table.value * (table.query != table.target)
             return symmetric(from_entries(table.query, table.target, values, (len(sources),) * 2))
     return None
+
+
+def structure_hits(sources: Sources) -> Pairs:
+    """Return the hits that each protein would have if its structure were the query."""
+    for table in sources.structure_pairs:
+        if table.kind == Kind.TMSCORE:
+            return table.both_ways()
+    raise InputError("Queries that are structures need a database with TM-scores.")
 
 
 def numbers_of(names: Sequence[str], sources: Sources, what: str) -> NDArray[Protein]:

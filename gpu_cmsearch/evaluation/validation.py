@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Sources, assign_folds
 from gpu_cmsearch.evaluation.fold import Fold, Method
 from gpu_cmsearch.evaluation.metrics import Scored, score_listing
@@ -40,6 +41,7 @@ class Plan:
     Attributes:
         fold: Each protein's fold, or -1.
         methods: Each method's form for the even folds, and for the odd.
+        structure_hits: As for `Fold`.
     """
 
     sources: Sources
@@ -49,11 +51,13 @@ class Plan:
     fold: NDArray[np.int32]
     views: Sequence[View]
     methods: Mapping[str, tuple[Method, Method]]
+    structure_hits: Pairs | None = None
 
     def open(self, number: int) -> Fold:
         """Hold a fold out."""
         backend = get_backend(self.backend)
-        return Fold(self.sources, self.fold == number, self.options, backend, self.depth)
+        held = self.fold == number
+        return Fold(self.sources, held, self.options, backend, self.depth, self.structure_hits)
 
 
 def deal(

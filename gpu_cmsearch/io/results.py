@@ -1,13 +1,16 @@
 """Ranked hits as Arrow tables and as tab-separated text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.io.quoting import SUSPECT_STARTS, quoted
+from gpu_cmsearch.runtime.threads import one_behind
 from gpu_cmsearch.search.searcher import Ranked
 
 SCHEMA = pa.schema(
@@ -21,7 +24,7 @@ SCHEMA = pa.schema(
         "via": pa.string(),
     }
 )
-HEADER = ("\t".join(SCHEMA.names) + "\n").encode()
+_TMSCORES = [pa.field(name, pa.float32()) for name in ("qtmscore", "ttmscore")]
 
 
 def strings(items: Sequence[str]) -> pa.Array:
@@ -32,8 +35,12 @@ def strings(items: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(items), buffers)
 
 
-def to_batch(hits: Ranked, proteins: pa.Array) -> pa.RecordBatch:
-    """Name the hits. A query with none gets one row, of rank 0 and otherwise empty."""
+def to_batch(hits: Ranked, proteins: pa.Array, scores: Pairs | None = None) -> pa.RecordBatch:
+    """Name the hits. A query with none gets one row, of rank 0 and otherwise empty.
+
+    Args:
+        scores: The structure hits of all queries, if they are structures. They add two columns.
+    """
     query = hits.query - np.int32(hits.first)
     empty = np.flatnonzero(np.bincount(query, minlength=len(hits.ids)) == 0)
     at = np.searchsorted(query, empty)
@@ -51,7 +58,28 @@ def to_batch(hits: Ranked, proteins: pa.Array) -> pa.RecordBatch:
         column(hits.direct_evalue, np.inf),
         proteins.take(column(hits.via, -1)),
     ]
-    return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+    if scores is None:
+        return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+    arrays += [column(side.round(4), -1) for side in _tmscores(hits, scores).T]
+    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema([*SCHEMA, *_TMSCORES]))
+
+
+def _tmscores(hits: Ranked, scores: Pairs) -> NDArray[np.float32]:
+    """Return each hit's two TM-scores, or -1 if it is no structure hit."""
+    own = scores.block(hits.first, hits.first + len(hits.ids))
+    assert own.tmscores is not None
+    known = own.query.astype(np.int64) << 32 | own.target
+    wanted = (hits.query - hits.first).astype(np.int64) << 32 | hits.target
+    rows = np.where(np.isin(wanted, known), np.searchsorted(known, wanted), -1)
+    return np.append(own.tmscores[:, :2], np.full((1, 2), -1, np.float32), axis=0)[rows]
+
+
+def to_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes | memoryview]:
+    """Yield the header and then each batch's text, which is made while the next is searched."""
+    batches = iter(batches)
+    first = list(islice(batches, 1))
+    yield ("\t".join((first[0].schema if first else SCHEMA).names) + "\n").encode()
+    yield from one_behind(to_text, chain(first, batches))
 
 
 def to_text(batch: pa.RecordBatch) -> memoryview:

@@ -152,7 +152,7 @@ class Aligners:
         if not library.sources.chains[via]:
             second = profile.align(encode(library.sequence(via)))
             return first @ second, float(second.max(axis=0).mean()) * _BY_SEQUENCE_SHARE
-        tmscore, theirs, ours, closeness = match(library.shape(via), library.shape(template))
+        [(tmscore, theirs, ours, closeness)] = match(library.shape(via), [library.shape(template)])
         table = np.zeros((len(first), len(profile.gaps)), np.float32)
         table[:, ours] = first[:, theirs] * closeness
         return table, tmscore

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.posterior import same_residues
-from gpu_cmsearch.align.structure.superposition import centred, closeness, rmsd, tm_scale
 from gpu_cmsearch.align.structure.tmscore import LEAST_RESIDUES, best_scores
 from gpu_cmsearch.core.chains import Chain
 
@@ -28,13 +27,10 @@ def score_model(model: Chain, native: Chain, *, stride: int = 1) -> Scores | Non
     pairs = same_residues(model.sequence, native.sequence)
     if np.count_nonzero(pairs >= 0) < LEAST_RESIDUES:
         return None
-    a, b = centred(model.xyz[pairs >= 0]), centred(native.xyz[pairs[pairs >= 0]])
-    tmscore, gdt_ha, _ = best_scores(a, b, len(native), stride)
-    return Scores(tmscore, gdt_ha, rmsd(a, b))
+    found = best_scores(model.xyz[pairs >= 0], native.xyz[pairs[pairs >= 0]], len(native), stride)
+    return Scores(found.tmscore, found.gdt_ha, found.rmsd)
 
 
 def residue_scores(model: NDArray, native: NDArray, stride: int = 1) -> NDArray[np.float32]:
     """Return each residue's term of the TM-score, 1 / (1 + (d / d0)²), for two (L, 3) traces."""
-    a, b = centred(model), centred(native)
-    motion = best_scores(a, b, len(native), stride)[2]
-    return closeness(a, b, motion, tm_scale(len(native)))
+    return best_scores(model, native, len(native), stride).terms

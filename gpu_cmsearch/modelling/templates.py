@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.posterior import posterior
-from gpu_cmsearch.align.structure.shapes import describe
-from gpu_cmsearch.align.structure.superposition import align_structures, centred
+from gpu_cmsearch.align.structure import align_structures
+from gpu_cmsearch.align.structure.letters import spell
+from gpu_cmsearch.align.structure.traces import Structures
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
@@ -56,16 +57,14 @@ class Shape:
 
     Attributes:
         codes: (L,) amino acids.
-        points: (3, L) centred C-alphas.
-        descriptors: Those of `shapes.describe`.
+        structure: The chain alone, as the aligner takes it.
         burial: (L,) the C-alphas nearby on the side where the side chain is.
         environment: (L,) one of four burials times four torsions on either side of the residue.
         regular: (L,) the residue is inside a helix or a strand.
     """
 
     codes: NDArray[np.intp]
-    points: NDArray[np.float32]
-    descriptors: NDArray[np.int8]
+    structure: Structures
     burial: NDArray[np.int64]
     environment: NDArray[np.int64]
     regular: NDArray[np.bool_]
@@ -77,25 +76,34 @@ class Shape:
         before, after = torsions[:-1], torsions[1:]
         environment = np.searchsorted(_BURIAL_EDGES, burial, "right") * 16 + before * 4 + after
         regular = (before == after) & ((after == _HELIX) | (after == _STRAND))
-        points = centred(chain.xyz)
-        return cls(encode(chain.sequence), points, describe(xyz)[0], burial, environment, regular)
+        structure = Structures.of(xyz, np.array([0, len(xyz)]), spell(xyz))
+        return cls(encode(chain.sequence), structure, burial, environment, regular)
 
 
 class Match(NamedTuple):
     """A structure alignment: the mean TM-score, and residues with their closeness from 0 to 1."""
 
     tmscore: float
-    first: NDArray[np.int64]
-    second: NDArray[np.int64]
+    first: NDArray[np.int32]
+    second: NDArray[np.int32]
     closeness: NDArray[np.float32]
 
 
-def match(first: Shape, second: Shape) -> Match:
-    """Align two structures."""
-    tmscore, path, closeness = align_structures(
-        first.points, first.descriptors, second.points, second.descriptors
-    )
-    return Match(tmscore, path[0], path[1], closeness)
+def match(first: Shape, others: Sequence[Shape]) -> list[Match]:
+    """Align one structure with each of some others."""
+    structures = Structures.joined([shape.structure for shape in (first, *others)])
+    second = np.arange(1, len(others) + 1)
+    found = align_structures(structures, np.zeros_like(second), second)
+    rows = (slice(*bounds) for bounds in pairwise(found.starts.tolist()))
+    return [
+        Match(
+            float(scores[:2].mean()),
+            found.residues[own, 0],
+            found.residues[own, 1],
+            found.closeness[own],
+        )
+        for scores, own in zip(found.tmscores, rows, strict=True)
+    ]
 
 
 class Profile(NamedTuple):
@@ -123,8 +131,8 @@ def structure_profile(shape: Shape, relatives: Sequence[Shape], tables: Paramete
     """
     letters, places = tables.substitution[shape.codes], tables.environment[shape.environment]
     depth = np.ones(len(letters), np.float32)
-    for relative in relatives:
-        tmscore, ours, theirs, closeness = match(shape, relative)
+    for relative, found in zip(relatives, match(shape, relatives), strict=True):
+        tmscore, ours, theirs, closeness = found
         trust = (tmscore - _LEAST_TMSCORE) / (_FULL_TMSCORE - _LEAST_TMSCORE)
         weights = closeness * min(max(trust, 0), 1)
         letters[ours] += weights[:, None] * tables.substitution[relative.codes[theirs]]

@@ -36,7 +36,7 @@ class Networks:
     """Γ, Δ and X', unnormalised.
 
     Attributes:
-        gamma: (n, n). Its nodes are those of `domains`.
+        gamma: (n, n). Its nodes are those of `domains`, and in `for_structures` their twins.
         delta: (m, m).
         links: (n, m).
         targets: (m,) the protein that each structure node belongs to.
@@ -52,6 +52,32 @@ class Networks:
     weighting: Weighting
     sequence_threshold: float
     space: Space | None = None
+
+    @cached_property
+    def for_structures(self) -> "Networks":
+        """The networks that queries with a structure enter.
+
+        Each node of Γ gets a twin, which has no edge and is linked to that node's structure alone.
+        A query's structure hits are edges to twins, so they lead straight into Δ.
+        """
+        size, nodes = len(self.domains), self._structure_nodes
+        twins = from_entries(nodes, np.arange(len(nodes)), np.ones(len(nodes)), self.links.shape)
+        gamma = self.gamma.copy()
+        gamma.resize(2 * size, 2 * size)
+        return replace(self, gamma=gamma, links=vstack([self.links, twins], format="csr"))
+
+    @property
+    def has_twins(self) -> bool:
+        return self.gamma.shape[0] > len(self.domains)
+
+    @property
+    def owners(self) -> NDArray[Protein]:
+        """(n,) the protein of each node of Γ."""
+        return np.tile(self.domains.owners, 1 + self.has_twins)
+
+    @property
+    def _structure_nodes(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isin(self.domains.owners, self.targets))
 
     @cached_property
     def problem(self) -> Problem:
@@ -88,19 +114,19 @@ class Networks:
 
     def columns_like(self, other: "Networks", proteins: NDArray[Protein]) -> NDArray[Column]:
         """Return our column for each column of `other`, whose protein i is our `proteins[i]`."""
-        ours, theirs = (np.flatnonzero(np.isin(n.domains.owners, n.targets)) for n in (self, other))
+        ours, theirs = self._structure_nodes, other._structure_nodes
         nodes = self.domains.node_at(proteins[other.targets], other.domains.firsts[theirs] + 20)
         return np.searchsorted(ours, nodes).astype(Column)
 
     @cached_property
     def entrance(self) -> Entrance:
-        degrees = self.gamma.sum(axis=1) + self.weighting.damping[0]
+        degrees, twins = self.gamma.sum(axis=1) + self.weighting.damping[0], len(self.domains)
+        degrees[twins:] = self.links[twins:] @ self.structure_degrees
         return Entrance(self.domains, degrees, self.weighting, self.sequence_threshold)
 
     def edges(self, queries: Queries) -> csr_array:
         """Return the (queries, n) weights of all the queries' hits."""
-        tables = self.edge_tables(queries)
-        return self.entrance.hit_matrix(tables, len(queries), self.weighting.sequence)
+        return self.entrance.edges(self.edge_tables(queries), queries.structure_hits, len(queries))
 
     def edge_tables(self, queries: Queries, xp: ModuleType = np) -> tuple[Pairs, ...]:
         """Return the queries' hits, with what their embeddings add, on `xp`'s device."""

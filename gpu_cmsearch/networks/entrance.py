@@ -24,7 +24,7 @@ class Entrance:
     """The part of the networks that turns queries' hits into edges.
 
     Attributes:
-        degrees: (n,) the damped degrees that Γ is normalised by.
+        degrees: (n,) the damped degrees that Γ is normalised by, and those of any twins.
         threshold: The weight from which every edge is kept.
     """
 
@@ -33,13 +33,26 @@ class Entrance:
     weighting: Weighting
     threshold: float
 
+    def edges(self, tables: Iterable[Pairs], structure_hits: Pairs | None, rows: int) -> Csr:
+        """Return the (rows, n) weights of the queries' hits."""
+        edges = self.hit_matrix(tables, rows, self.weighting.sequence)
+        if structure_hits is None:
+            return edges
+        weigh = self.weighting.query_structure
+        return larger(edges, self.hit_matrix([structure_hits], rows, weigh, twins=True))
+
     def hit_matrix(
-        self, tables: Iterable[Pairs], rows: int, value: Callable[[Pairs], Array]
+        self,
+        tables: Iterable[Pairs],
+        rows: int,
+        value: Callable[[Pairs], Array],
+        twins: bool = False,
     ) -> Csr:
-        """Return the (rows, n) largest positive `value` that any table gives a pair."""
-        matrices, shape = [], (rows, len(self.domains))
+        """Return the (rows, n) largest positive `value` that any table gives a node or twin."""
+        matrices, shape = [], (rows, len(self.degrees))
         for table in tables:
             row, query, target = self.domains.place(table, queries_too=False)
+            target = target + len(self.domains) if twins else target
             matrices.append(from_entries(query, target, value(table)[row], shape))
         if matrices:
             return larger(*matrices)

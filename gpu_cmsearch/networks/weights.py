@@ -21,6 +21,7 @@ _EVEN_TM_SCORE, _TM_SLOPE = 0.6, 30
 _DAMPING = 1.0, 0.5
 _WEAKEST_STRUCTURE_EDGE = 0.02
 _SURE_EDGE = 0.9
+_QUERY_FACTOR = 0.25  # Of a query's structure hits, beside its sequence hits.
 
 # By analogy with those, and tried on simulated data alone.
 _EVEN_ODDS = 3.0  # -ln E of a sequence hit that is as likely right as wrong.
@@ -89,9 +90,7 @@ class Weighting:
         if (evalues := pairs.evalues(self.structures)) is not None:
             weights = _graded(-np.log(evalues), **_STRUCTURE_GRADE)
         elif pairs.kind == Kind.TMSCORE:
-            weights = (
-                sigmoid(_TM_SLOPE * (pairs.value - _EVEN_TM_SCORE)) * pairs.value / _EVEN_TM_SCORE
-            )
+            weights = _tm_weights(pairs.likeness)
         elif pairs.kind == Kind.PROB:
             weights = _SURE_PROBABILITY * pairs.value**_PROBABILITY_POWER
         else:
@@ -101,6 +100,14 @@ class Weighting:
                 _TYPICAL_BEST_SCORE * (pairs.value / typical).clip(0, _TYPICAL_BEST_SCORE) ** 2
             )
         return weights * (weights >= _WEAKEST_STRUCTURE_EDGE)
+
+    def query_structure(self, pairs: Pairs) -> Weights:
+        """Return the weight of each TM-score of a query, to which even the weakest may matter."""
+        return (
+            pairs.value
+            if self.preset == Preset.PAPER
+            else _QUERY_FACTOR * _tm_weights(pairs.likeness)
+        )
 
     def thresholds(self, structure_tables: Sequence[Pairs]) -> tuple[float, float]:
         """Return the weights from which every edge of Γ, and of Δ, is kept."""
@@ -131,6 +138,11 @@ def score_scale(scores: Weights, unrelated: NDArray[np.bool_], queries: int) -> 
     unit = (np.median(scores) - least) / 20 if len(scores) else 0.0
     unit = unit or max(abs(least), 1.0) / 10
     return float(least - 2 * _EVEN_ODDS * unit), float(unit)
+
+
+def _tm_weights(scores: Weights) -> Weights:
+    """Return the chance that a hit of each TM-score is right, times a term that keeps rising."""
+    return sigmoid(_TM_SLOPE * (scores - _EVEN_TM_SCORE)) * scores / _EVEN_TM_SCORE
 
 
 def sigmoid(x: NDArray) -> NDArray:

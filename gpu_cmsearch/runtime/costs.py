@@ -21,6 +21,11 @@ def aligning(cells: float) -> float:
     return cells / 4e10 / thread_count()
 
 
+def superposing(cells: float) -> float:
+    """Return the seconds to align structures with so many pairs of residues."""
+    return cells * 2e-9 / thread_count()
+
+
 def propagating(queries: float, entries: float, solver: str = "exact", nodes: int = 0) -> float:
     """Return the seconds to propagate and rank queries through graphs of so many entries."""
     direct = float(nodes) ** 3 * 2e-10 if solver == "bartels-stewart" else 0.0

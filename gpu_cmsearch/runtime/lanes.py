@@ -5,6 +5,7 @@ arithmetic, so a row of an array is given a vector type of its own. The operatio
 portable ones, which it lowers to AVX-512, AVX2 or NEON and splits over the registers at hand.
 """
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -43,6 +44,11 @@ def lane_count(dtype: DTypeLike) -> int:
     return (ROW_BYTES if dtype.kind == "f" else register_bytes()) // dtype.itemsize
 
 
+def register_count(dtype: DTypeLike) -> int:
+    """Return the lanes of one register, which `load_register` reads."""
+    return register_bytes() // np.dtype(dtype).itemsize
+
+
 def new_panel(rows: int, dtype: DTypeLike) -> NDArray:
     """Return (rows, lanes) zeros that start on a cache line, so that no row straddles two."""
     lanes = lane_count(dtype)
@@ -55,8 +61,8 @@ def new_panel(rows: int, dtype: DTypeLike) -> NDArray:
 class Lanes(types.Type):
     """The Numba type of a row."""
 
-    def __init__(self, dtype: types.Float | types.Integer) -> None:
-        self.dtype, self.count = dtype, lane_count(dtype.name)
+    def __init__(self, dtype: types.Float | types.Integer, count: int = 0) -> None:
+        self.dtype, self.count = dtype, count or lane_count(dtype.name)
         self.bits = 8 * np.dtype(dtype.name).itemsize
         self.floating = isinstance(dtype, types.Float)
         super().__init__(name=f"Lanes({dtype}, {self.count})")
@@ -92,16 +98,22 @@ def _call(builder: Any, name: str, lanes: Lanes, *args: Any, result: Any = None)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = context.get_value_type(signature.return_type)
+    pointer = _row_pointer(context, builder, signature, args, vector)
+    return builder.load(pointer, align=1, typ=vector)
+
+
 @intrinsic
 def load(typing: Any, panel: Any, row: Any) -> Lowering:
     """Return `panel[row]`."""
+    return Lanes(panel.dtype)(panel, row), _load
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        pointer = _row_pointer(context, builder, signature, args, vector)
-        return builder.load(pointer, align=1, typ=vector)
 
-    return Lanes(panel.dtype)(panel, row), lower
+@intrinsic
+def load_register(typing: Any, array: Any, number: Any) -> Lowering:
+    """Read an array as a list of single registers, for a loop that has many values at once."""
+    return Lanes(array.dtype, register_count(array.dtype.name))(array, number), _load
 
 
 @intrinsic
@@ -118,13 +130,13 @@ def store(typing: Any, panel: Any, row: Any, value: Any) -> Lowering:
 
 @intrinsic
 def filled(typing: Any, panel: Any, scalar: Any) -> Lowering:
-    """Return a row of `panel`'s type with `scalar` in every lane."""
+    """Return a row like those of a panel, or like another row, with `scalar` in every lane."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = context.cast(builder, args[1], scalar, panel.dtype)
         return _broadcast(builder, context.get_value_type(signature.return_type), value)
 
-    return Lanes(panel.dtype)(panel, scalar), lower
+    return (panel if isinstance(panel, Lanes) else Lanes(panel.dtype))(panel, scalar), lower
 
 
 @intrinsic
@@ -158,6 +170,63 @@ add = _pairwise(lambda b, lanes, *args: b.fadd(*args) if lanes.floating else b.a
 subtract = _pairwise(lambda b, lanes, *args: b.sub(*args))
 saturating_add = _pairwise(lambda b, *args: _call(b, "sadd.sat", *args))
 saturating_subtract = _pairwise(lambda b, *args: _call(b, "ssub.sat", *args))
+
+
+def _define(symbol: Callable[..., Any], instruction: str) -> None:
+    """Give rows of floats an operator, which takes a number on either side too."""
+
+    @intrinsic
+    def operation(typing: Any, left: Any, right: Any) -> Lowering:
+        lanes = left if isinstance(left, Lanes) else right
+
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            vector = context.get_value_type(lanes)
+            rows = (
+                value
+                if kind == lanes
+                else _broadcast(builder, vector, context.cast(builder, value, kind, lanes.dtype))
+                for value, kind in zip(args, signature.args, strict=True)
+            )
+            return getattr(builder, instruction)(*rows, flags=("contract",))
+
+        return lanes(left, right), lower
+
+    @extending.overload(symbol, jit_options={"forceinline": True})
+    def overload(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return operation(left, right)
+
+        rows = (kind for kind in (left, right) if isinstance(kind, Lanes))
+        return apply if any(kind.floating for kind in rows) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@intrinsic
+def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Lowering:
+    """Return `then` where `left > right`, and `otherwise` elsewhere, for rows or for numbers."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return then(left, left, then, then), lower
+
+
+@intrinsic
+def square_root(typing: Any, value: Any) -> Lowering:
+    """Return the root of a row, or of a number."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(value, Lanes):
+            return _call(builder, "sqrt", value, *args)
+        return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [args[0].type]), args)
+
+    return value(value), lower
+
 
 following = _pairwise(
     lambda b, lanes, x, y: _shuffle(b, x, y, range(lanes.count - 1, 2 * lanes.count - 1))
@@ -210,11 +279,11 @@ def flush(typing: Any, value: Any, least: Any) -> Lowering:
     return value(value, value.dtype), lower
 
 
-def _comparison(operator: str) -> Any:
+def _comparison(symbol: str) -> Any:
     @intrinsic
     def compare(typing: Any, left: Any, right: Any) -> Lowering:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            bits = builder.bitcast(builder.fcmp_ordered(operator, *args), ir.IntType(left.count))
+            bits = builder.bitcast(builder.fcmp_ordered(symbol, *args), ir.IntType(left.count))
             return builder.zext(bits, ir.IntType(64))
 
         return types.int64(left, right), lower
@@ -224,6 +293,7 @@ def _comparison(operator: str) -> Any:
 
 # Each returns a bit mask with one bit a lane.
 at_least = _comparison(">=")
+above = _comparison(">")
 differs = _comparison("!=")
 
 

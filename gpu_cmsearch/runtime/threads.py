@@ -1,6 +1,7 @@
 """The thread pool for kernels that release the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`: applies a picklable function to picklable items, and yields the results in order."""
 
+_thread = threading.local()
+
 
 def thread_count() -> int:
     """Return `NUMBA_NUM_THREADS`, or else the number of cores that this process may use."""
@@ -30,10 +33,16 @@ def thread_count() -> int:
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `work(item)` in order, computed on all threads and a little ahead of the reader."""
+    """Yield `work(item)` in order, computed on all threads and a little ahead of the reader.
+
+    Within the work of another such call, whose threads have the cores, it is a plain `map`.
+    """
+    if getattr(_thread, "in_pool", False):
+        yield from map(work, items)
+        return
     threads = thread_count()
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "in_pool", True))
     try:
         for item in items:
             pending.append(pool.submit(work, item))

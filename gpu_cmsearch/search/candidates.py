@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,7 @@ class Candidates:
         edges: The weight of the direct hit, if there is one.
         certainty: 1 / E of the direct hit, or of the E-value that its score is worth.
         evalues: The direct hit's own E-value; infinite if it has none.
+        likeness: Of the query's structure with the candidate's, or 0; None for sequences.
         seeds: (queries, n) the edges through which each query entered the sequence network.
     """
 
@@ -57,6 +59,7 @@ class Candidates:
     edges: Array
     certainty: Array
     evalues: Array
+    likeness: Array | None
     seeds: Csr
 
 
@@ -82,15 +85,16 @@ class Finder:
             evalues = pairs.reported if evalues is None else evalues
             return xp.zeros(len(pairs)) if evalues is None else 1 / evalues.clip(LEAST_EVALUE)
 
-        queries = replace(queries, pairs=to_device(queries.pairs, xp))
-        direct = [
-            self.entrance.hit_matrix(tables, len(queries), value)
-            for tables, value in (
-                (networks.edge_tables(queries, xp), weighting.sequence),
-                (queries.pairs, weighting.certainty),
-                (queries.pairs, inverse_evalues),
-            )
+        pairs, structure_hits = to_device((queries.pairs, queries.structure_hits), xp)
+        tables, rows = networks.edge_tables(replace(queries, pairs=pairs), xp), len(queries)
+        direct = [self.entrance.edges(tables, structure_hits, rows)]
+        direct += [
+            self.entrance.hit_matrix(pairs, rows, v) for v in (weighting.certainty, inverse_evalues)
         ]
+        if structure_hits is not None:
+            direct.append(
+                self.entrance.hit_matrix([structure_hits], rows, attrgetter("likeness"), twins=True)
+            )
         return self._find(direct, queries.among, pool, min(strong, len(networks.targets)))
 
     def follow(self, edges: Csr, pool: int) -> Iterator[Candidates]:
@@ -119,7 +123,8 @@ class Finder:
         step = max(1, self.backend.block_cells // pool)
         for first in range(0, edges.shape[0], step):
             rows = slice(first, first + step)
-            weights, certain, inverse = (through(some_rows(m, rows), self._links) for m in direct)
+            linked = (through(some_rows(matrix, rows), self._links) for matrix in direct)
+            weights, certain, inverse, *alike = linked
             pinned = nearest(weights, POOL, np.inf)
             if strong:
                 sure = kept(certain, certain.data >= 1 / STRONG)
@@ -129,7 +134,8 @@ class Finder:
             with np.errstate(divide="ignore"):
                 evalues = 1 / cells(inverse, columns)
             beside = cells(weights, columns), cells(certain, columns), evalues
-            yield Candidates(first, columns, scores, *beside, some_rows(seeds, rows))
+            own = cells(alike[0], columns) if alike else None
+            yield Candidates(first, columns, scores, *beside, own, some_rows(seeds, rows))
 
 
 def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[NDArray[Column], Array]:

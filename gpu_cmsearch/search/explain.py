@@ -75,13 +75,14 @@ def find_paths(
     end = size + columns[best]
     distances, onward = dijkstra(costs, indices=end, return_predecessors=True)
     weights = block_array([[networks.gamma, networks.links], [None, networks.delta]], format="csr")
-    proteins = np.append(networks.domains.owners, networks.targets)
+    proteins = np.append(networks.owners, networks.targets)
 
     def path(seed: int, share: float) -> Path:
         nodes = [seed]
         while nodes[-1] != end:
             nodes.append(onward[nodes[-1]])
-        steps = [Step("sequence", float(edges[0, seed]), ids[proteins[seed]])]
+        entered: Network = "sequence" if seed < len(networks.domains) else "structure"
+        steps = [Step(entered, float(edges[0, seed]), ids[proteins[seed]])]
         for a, b in pairwise(nodes):
             network: Network = "sequence" if b < size else "link" if a < size else "structure"
             steps.append(Step(network, float(weights[a, b]), ids[proteins[b]]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from gpu_cmsearch.core.choices import Preset, Solver
 from gpu_cmsearch.core.numbering import Column, Protein
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.core.sources import Sources, assign_folds
+from gpu_cmsearch.core.sources import Compared, Sources, assign_folds
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.networks.weights import sigmoid
 from gpu_cmsearch.runtime.arrays import to_host
@@ -34,6 +35,10 @@ _PRIOR_WEIGHTS = {
     Preset.PAPER: np.array([4.0, 0.7, 0.0, 0.0, 0.0]),
 }
 _PRIOR_WEIGHTS_WITH_EMBEDDINGS = np.array([5.7, 0.47, 0.49, 0.7, 0.04])
+_PRIOR_WEIGHTS_OF_STRUCTURES = {
+    Preset.SENSITIVE: np.array([3.7, 0.42, 0.35, 0.1, 0.04, 10.0]),
+    Preset.PAPER: np.array([4.0, 0.7, 0.0, 0.0, 0.0, 0.0]),
+}
 _PRIOR_PRECISION = 200.0  # Of each weight: one over its variance.
 _PRIOR_QUERIES = 30  # What the prior of the E-values counts for.
 _PRIOR_LOG_EVALUE = 3.5  # At even odds. It falls by two for each unit of log-odds.
@@ -49,23 +54,33 @@ class _Trial:
 
 
 def fit_ranker(
-    sources: Sources, networks: Networks, options: Options, backend: Backend, progress: Progress
+    sources: Sources,
+    networks: Networks,
+    options: Options,
+    backend: Backend,
+    progress: Progress,
+    structures: Compared | None = None,
 ) -> Ranker:
-    """Hold out a sample of proteins, at most an eighth of the database at a time, and fit."""
+    """Hold out a sample of proteins, at most an eighth of the database at a time, and fit.
+
+    Args:
+        structures: If given, the fit is for queries that are structures, and is made with these.
+    """
     size, prior = len(networks.targets), _PRIOR_WEIGHTS[options.preset]
     if networks.space is not None and options.preset != Preset.PAPER:
         prior = _PRIOR_WEIGHTS_WITH_EMBEDDINGS
+    if structures is not None:
+        prior = _PRIOR_WEIGHTS_OF_STRUCTURES[options.preset]
     # The direct and the iterative solvers give the same scores as their fast twins.
     options = replace(
         options, solver=Solver.EXACT if options.settings().sylvester else Solver.TWO_STEP
     )
-    trials = list(_trials(sources, networks, options, backend, progress))
+    trials = list(_trials(sources, networks, options, backend, progress, structures))
     if not trials:
         return Ranker(np.zeros(size, np.float32), prior, _evalues(np.zeros(len(KNOTS)), 0, size), 0)
     proteins = np.concatenate([trial.proteins for trial in trials])
-    columns = _stacked([trial.found.columns for trial in trials], -1)
-    scores = _stacked([trial.found.scores for trial in trials], 0)
-    edges = _stacked([trial.found.edges for trial in trials], 0)
+    found = _stacked([trial.found for trial in trials])
+    columns, scores, edges = found.columns, found.scores, found.edges
     chance = chance_unrelated(sources, networks, proteins, columns, backend)
     by_label = different_folds(sources, proteins, networks.targets[columns])
     labelled = (columns >= 0) & ~np.isnan(by_label)
@@ -78,10 +93,8 @@ def fit_ranker(
     halves = slice(0, None, 2), slice(1, None, 2)
     terms = [np.empty(columns.shape, np.float32) for _ in prior]
     for rows, others in (halves, halves[::-1]):
-        found = replace(
-            trials[0].found, columns=columns[rows], scores=scores[rows], edges=edges[rows]
-        )
-        for term, values in zip(terms, features(found, backgrounds(others)), strict=True):
+        half = replace(found, **{name: array[rows] for name, array in _ranked_by(found).items()})
+        for term, values in zip(terms, features(half, backgrounds(others)), strict=True):
             term[rows] = values
     # Only labels can improve the weights: the structure network would just reward its own hubs.
     fitted = labelled.any() and options.preset != Preset.PAPER
@@ -91,7 +104,8 @@ def fit_ranker(
     counts = _counts(log_odds(terms, weights), false / shares[:, None])
 
     levels, finder = backgrounds(slice(None)), Finder(networks, options, backend)
-    for orphans in orphan_edges(sources, networks, columns, edges, chance):
+    # A structure's chance hits are direct ones, which no homolog pushes down.
+    for orphans in () if structures else orphan_edges(sources, networks, columns, edges, chance):
         blocks = map(to_host, finder.follow(orphans, _POOL))
         hits = sum(_counts(log_odds(features(b, levels), weights), b.columns >= 0) for b in blocks)
         counts = np.maximum(counts, hits * len(proteins) / orphans.shape[0] / _ORPHAN_ALLOWANCE)
@@ -105,23 +119,31 @@ def _counts(odds: NDArray, false: NDArray) -> NDArray:
 
 
 def _trials(
-    sources: Sources, networks: Networks, options: Options, backend: Backend, progress: Progress
+    sources: Sources,
+    networks: Networks,
+    options: Options,
+    backend: Backend,
+    progress: Progress,
+    structures: Compared | None,
 ) -> Iterator[_Trial]:
-    eligible = sources.testable()
+    eligible = sources.testable() if structures is None else structures.asked
     count = int(eligible.sum())
     entries = networks.gamma.nnz + networks.delta.nnz
     wanted = int(np.clip(_BUDGET / max(entries, 1), _FEWEST_QUERIES, _MOST_QUERIES))
-    if networks.space is not None:  # Each fold learns its own metric, which is the larger cost.
+    if (
+        networks.space is not None or structures
+    ):  # Each fold learns its own metric, which is the larger cost.
         wanted = min(wanted, _MOST_QUERIES // 2)
     per_fold = max(1, min(-(-count // _FOLDS), wanted))
     fold = assign_folds(eligible, max(1, -(-count // per_fold)), _SEED)
     folds = min(fold.max(initial=-1) + 1, max(1, round(wanted / per_fold)))
     for number in range(folds):
-        progress("Fitting E-values", number, folds)
-        rest, queries, old = sources.split(fold == number)
+        progress("Fitting E-values" + " of structures" * bool(structures), number, folds)
+        rest, queries, old = sources.split(fold == number, structures.hits if structures else None)
         if not rest.has_structure.any():
             continue
         inner = build_networks(rest, options)
+        inner = inner.for_structures if structures else inner
         whole = np.append(networks.columns_like(inner, old), -1).astype(Column)
         held = np.flatnonzero(fold == number).astype(Protein)
         for found in map(to_host, Finder(inner, options, backend).find(queries, _POOL)):
@@ -130,11 +152,23 @@ def _trials(
             yield _Trial(proteins, replace(found, columns=whole[found.columns]), share)
 
 
-def _stacked(blocks: list[NDArray], fill: float) -> NDArray:
-    width = max(block.shape[1] for block in blocks)
-    return np.vstack(
-        [np.pad(b, ((0, 0), (0, width - b.shape[1])), constant_values=fill) for b in blocks]
-    )
+def _ranked_by(found: Candidates) -> dict[str, Any]:
+    """Return the arrays that `features` reads."""
+    arrays = ((name, getattr(found, name)) for name in ("columns", "scores", "edges", "likeness"))
+    return {name: array for name, array in arrays if array is not None}
+
+
+def _stacked(blocks: list[Candidates]) -> Candidates:
+    width = max(block.columns.shape[1] for block in blocks)
+
+    def padded(array: NDArray, fill: int) -> NDArray:
+        return np.pad(array, ((0, 0), (0, width - array.shape[1])), constant_values=fill)
+
+    stacked: dict[str, Any] = {
+        name: np.vstack([padded(getattr(b, name), -(name == "columns")) for b in blocks])
+        for name in _ranked_by(blocks[0])
+    }
+    return replace(blocks[0], **stacked)
 
 
 def _fit_weights(terms: list[NDArray], false: NDArray, used: NDArray, prior: NDArray) -> NDArray:

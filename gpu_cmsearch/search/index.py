@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.core.sources import Compared, Sources
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import Backend
@@ -33,6 +33,21 @@ def derive(
 
         check_component(max(Blocks(graph).largest for graph in (networks.gamma, networks.delta)))
     return Index(options, networks, fit_ranker(sources, networks, options, backend, progress))
+
+
+def for_structures(
+    sources: Sources,
+    networks: Networks,
+    options: Options,
+    compared: Compared,
+    backend: Backend,
+    progress: Progress = silent,
+) -> Index:
+    """Return the index for queries that are structures, which has a ranking of its own."""
+    from gpu_cmsearch.search.fit import fit_ranker
+
+    ranker = fit_ranker(sources, networks, options, backend, progress, compared)
+    return Index(options, networks.for_structures, ranker)
 
 
 def deriving_seconds(sources: Sources) -> float:

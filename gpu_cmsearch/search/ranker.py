@@ -15,6 +15,7 @@ KNOTS = np.linspace(-40, 20, 601)
 # A strong direct hit gets at most this times its own E-value. A weaker one soon loses that right.
 _DIRECT_PENALTY = 10
 _EDGE_SCALE = 10  # A direct hit counts as ln(1 + this times its weight). Tuned with the weights.
+_CHANCE_LIKENESS = 0.4  # What a pair counts as if it is no structure hit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +59,21 @@ def features(found: Candidates, backgrounds: NDArray[np.float32]) -> list[NDArra
     """Return, for each candidate, terms that each rise with the chance that it is a homolog.
 
     They are a constant, the log of the propagated score, the log of its share of the query's best,
-    the direct hit's weight, and minus the subject's background.
+    the direct hit's weight, and minus the subject's background. A structure has one more: its
+    likeness with the candidate.
     """
     xp = namespace(found.scores)
     logs = xp.log(found.scores.clip(1e-30))
-    return [
+    terms = [
         xp.broadcast_to(xp.ones(1, np.float32), logs.shape),
         logs,
         logs - logs.max(axis=1, keepdims=True),
         xp.log1p(_EDGE_SCALE * found.edges.astype(np.float32)),
         -backgrounds[found.columns],
     ]
+    if found.likeness is not None:
+        terms.append((found.likeness.astype(np.float32) - _CHANCE_LIKENESS).clip(0))
+    return terms
 
 
 def log_odds(terms: list[NDArray[np.float32]], weights: NDArray[np.float64]) -> NDArray:

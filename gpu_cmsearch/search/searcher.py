@@ -56,7 +56,7 @@ class Searcher:
         self._finder = Finder(networks, index.options, backend)
         self._tracer = Tracer(networks, index.options, backend.xp)
         # In a joint search, a query with no edge into the database has no node to name.
-        owners = np.append(networks.domains.owners, np.int32(-1))
+        owners = np.append(networks.owners, np.int32(-1))
         self._ranker, self._targets, self._owners = to_device(
             (index.ranker, networks.targets, owners), backend.xp
         )

@@ -15,7 +15,7 @@ from gpu_cmsearch.solvers.problem import Problem
 
 _DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-4, "float32")
 # The closeness at which two structures are as likely of one fold as not, as set on `scop40` and on
-# `cath10k`. Structure searches list more distant pairs than tables of TM-scores do.
+# `cath10k`. Structure searches, ours too, list more distant pairs than tables of TM-scores do.
 _EVEN_CLOSENESS = 3.3e-5
 _EVEN_CLOSENESS_BY_TM_SCORES = 9e-6
 
@@ -36,8 +36,9 @@ def chance_unrelated(
     It falls with their closeness: the score that spreads from the protein's own structure through
     the structure network, over the root of the subject's degree. A column of -1 gets 0.
     """
-    kinds = {table.kind for table in sources.structure_pairs}
-    even = _EVEN_CLOSENESS_BY_TM_SCORES if kinds == {Kind.TMSCORE} else _EVEN_CLOSENESS
+    tables = sources.structure_pairs
+    listed = tables and all(t.kind == Kind.TMSCORE and t.tmscores is None for t in tables)
+    even = _EVEN_CLOSENESS_BY_TM_SCORES if listed else _EVEN_CLOSENESS
     used, size = columns >= 0, networks.gamma.shape[0]
     starts = np.append(0, np.cumsum(used.sum(axis=1))).astype(np.int32)
     asked = csr_array(

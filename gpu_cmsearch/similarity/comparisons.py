@@ -15,13 +15,18 @@ from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs, joined
 from gpu_cmsearch.core.record import Record
-from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.core.sources import Compared, Sources
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper
+from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.embeddings import check_model, check_widths, embed_missing
 from gpu_cmsearch.similarity.sequence import Comparer
+from gpu_cmsearch.similarity.spelling import Spelt
+from gpu_cmsearch.similarity.structure import against, among
 
 logger = logging.getLogger(__name__)
+
+_SAMPLE = 1024
 
 
 class Work(NamedTuple):
@@ -31,6 +36,10 @@ class Work(NamedTuple):
     checkpoint: Path | None = None
     progress: Progress = silent
     mapper: Mapper | None = None
+
+    @property
+    def runner(self) -> BlockRunner:
+        return BlockRunner(self.checkpoint, self.progress, self.mapper)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +75,7 @@ class Comparisons:
 
 
 def compare_all(
-    record: Record, old: Record, made: Comparisons, comparer: Comparer, work: Work
+    record: Record, old: Record, made: Comparisons, comparer: Comparer, spelt: Spelt, work: Work
 ) -> Comparisons:
     """Make what `record` needs, apart from what was `made` for `old`, a record that it extends."""
     given = record.given
@@ -82,7 +91,7 @@ def compare_all(
         sequence += _sequence_hits(given, new, done, comparer)
     structure, done = carried(made.structure_hits, old.compare_structure)
     if (new := record.compare_structure & ~done).any():
-        structure.append(_structure_hits(given, new, work))
+        structure.append(among(spelt, new, work.runner, work.backend))
     embeddings = None
     if made.embeddings is not None:
         embeddings = np.zeros((len(given), made.embeddings.shape[1]), np.float16)
@@ -108,17 +117,16 @@ def _sequence_hits(given: Sources, new: NDArray, done: NDArray, comparer: Compar
     return tables
 
 
-def _structure_hits(given: Sources, new: NDArray, work: Work) -> Pairs:
-    from gpu_cmsearch.similarity.structure import compare_structures
+def as_queries(record: Record, made: Comparisons, spelt: Spelt, work: Work) -> Compared:
+    """Return the structure hits with which to fit the ranking of queries that are structures.
 
-    hits = compare_structures(
-        {name: chain for name, chain in zip(given.ids, given.chains, strict=True) if chain},
-        new=[given.ids[i] for i in np.flatnonzero(new)],
-        checkpoint=work.checkpoint,
-        progress=work.progress,
-        mapper=work.mapper,
-    )
-    return Pairs.of(hits, positions(given.ids, hits.ids))
+    Where tables gave some of the database's own, a sample of its chains is compared to get them.
+    """
+    asked = np.bincount(spelt.spelling.proteins, minlength=len(record.given)) > 0
+    if made.structure_hits is not None and record.compare_structure[asked].all():
+        return Compared(asked, made.structure_hits.both_ways())
+    asked[np.random.default_rng(0).permutation(np.flatnonzero(asked))[_SAMPLE:]] = False
+    return Compared(asked, against(spelt, asked, spelt, work.runner, work.backend))
 
 
 def _embeddings(record: Record, made: NDArray | None, work: Work) -> NDArray[np.float16] | None:

@@ -1,130 +1,118 @@
-"""Chooses the pairs of chains that are worth TM-align's time.
+"""Chooses the pairs of chains that are worth superposing, by local alignment of their letters.
 
-A scan of a few microseconds a pair gives each chain a shortlist, and an estimate of the TM-score,
-a fraction of a millisecond a pair, picks from that. Only the scan grows with the square of the set.
+Whether a pair passes depends on its two chains alone. Only where more pass than a chain's shortlist
+holds do the other chains matter. That keeps all but this scan in proportion to their number.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.align.structure.shapes import LANES, describe, interleave, scan
-from gpu_cmsearch.align.structure.superposition import align_structures, centred
-from gpu_cmsearch.runtime.threads import thread_map
-from gpu_cmsearch.similarity.blocks import BlockRunner, ChainPairs, pair_blocks, unordered
+from gpu_cmsearch.align.sequence import SATURATED, scan, score_pairs
+from gpu_cmsearch.align.structure.letters import as_tables
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.runtime import costs
+from gpu_cmsearch.runtime.arrays import Array, expand, namespace, offsets, to_device, to_host
+from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.threads import split
+from gpu_cmsearch.similarity.blocks import BlockRunner
+from gpu_cmsearch.similarity.spelling import Spelling
 
-# The mean TM-score is at most (1 + shorter / longer) / 2, which is 0.6 at this ratio of lengths.
-_LENGTH_RATIO = 5
-# The shortlist and the cuts were chosen on `cath10k` domains that `bench.structures` leaves out.
-_SHORTLIST_SHARE, _SHORTLIST_LIMITS = 0.04, (100, 400)
-# Both lie a little under the scores that the network wants, 0.6 and 0.45, as estimates err low.
-_ALWAYS, _NEARBY = 0.58, 0.44
-_NEAREST = 10
-_BLOCK_QUERIES = 64
-_BLOCK_CELLS = 100_000_000  # Products of two lengths: about a second of estimates.
+SHORTLIST = 1000
+"""The most chains that one chain picks."""
+
+# A pair passes from _PASS + _GROWTH ln(the longer chain's length / _LENGTH), as about 7% of all do.
+# The slope is that of `bench.fit_letters`. Past _RATIO times the shorter chain's length, the mark
+# rises only as chance scores do, so that a domain can pass in a chain of any length.
+_PASS, _GROWTH, _LENGTH = 76, 48, 140
+_RATIO, _CHANCE_GROWTH = 3, 8
+_BLOCK_CELLS, _BLOCK_PAIRS = 5e10, 1 << 22
+_FEWEST_QUERY_RESIDUES = 4000  # In a block: fewer would not repay laying the subjects out.
 
 
 class _Scan(NamedTuple):
-    """Some queries, and the batches of targets that are about their length."""
-
-    queries: NDArray[np.intp]
-    segments: list[NDArray[np.int8]]
-    batches: list[NDArray[np.int8]]
-    first_target: int
-    target_lengths: NDArray[np.int64]
-    query_lengths: NDArray[np.int64]
+    queries: Sequences
+    subjects: Sequences
     shortlist: int
+    backend: str
 
 
-def choose_pairs(traces: list[NDArray], is_new: NDArray[np.bool_], runner: BlockRunner) -> NDArray:
-    """Return the (pairs, 2) chains, i < j, that are alike or among a new chain's nearest.
+def choose_pairs(
+    queries: Spelling,
+    asking: NDArray,
+    subjects: Spelling,
+    among: NDArray,
+    runner: BlockRunner,
+    backend: str,
+) -> NDArray[np.int32]:
+    """Return (pairs, 2) the chains `asking` of the queries with those that they pick `among`.
 
-    Args:
-        traces: (L, 3) C-alphas, from the shortest chain to the longest.
+    A shortlist is cut down in proportion if they pick among only some of the subjects.
     """
-    residues, segments = [], []
-    for trace in traces:
-        by_residue, by_segment = describe(trace)
-        residues.append(by_residue)
-        segments.append(by_segment)
-        runner.progress("Describing structures", len(residues), len(traces))
-    lengths = np.array([len(trace) for trace in traces], np.int64)
-    pairs = _shortlists(segments, lengths, np.flatnonzero(is_new), runner)
-
-    blocks = pair_blocks(pairs, lengths, list(zip(traces, residues, strict=True)), _BLOCK_CELLS)
-    estimates = runner.run(
-        "Superposing structures", _estimate, *blocks, inputs=[pairs, *traces], local=thread_map
-    )
-    return _select(pairs, np.concatenate([np.empty(0, np.float32), *estimates]), is_new)
-
-
-def _shortlists(
-    segments: list[NDArray], lengths: NDArray, new: NDArray, runner: BlockRunner
-) -> NDArray:
-    """Return the pairs in which one chain is on the shortlist of the other."""
-    batches = [interleave(segments[at : at + LANES]) for at in range(0, len(segments), LANES)]
-    shortlist = int(np.clip(_SHORTLIST_SHARE * len(segments), *_SHORTLIST_LIMITS))
-    blocks = [new[at : at + _BLOCK_QUERIES] for at in range(0, len(new), _BLOCK_QUERIES)]
-
-    def item(block: int) -> _Scan:
-        queries = blocks[block]
-        first = int(np.searchsorted(lengths, lengths[queries[0]] / _LENGTH_RATIO)) // LANES
-        last = int(np.searchsorted(lengths, lengths[queries[-1]] * _LENGTH_RATIO)) // LANES + 1
-        return _Scan(
-            queries,
-            [segments[query] for query in queries],
-            batches[first:last],
-            first * LANES,
-            lengths[first * LANES : last * LANES],
-            lengths[queries],
-            shortlist,
-        )
-
+    if not (len(asking) and len(among)):
+        return np.zeros((0, 2), np.int32)
+    shortlist = -(-SHORTLIST * len(among) // len(subjects))
+    lengths, residues = queries.lengths[asking], int(subjects.lengths[among].sum())
+    backend, scale, local = runner.device(backend, costs.aligning(lengths.sum() * float(residues)))
+    budget = max(_BLOCK_CELLS / residues, _FEWEST_QUERY_RESIDUES) * scale
+    blocks = split(np.maximum(lengths / budget, len(among) / _BLOCK_PAIRS / scale), 1)
+    shared = lru_cache(1)(lambda: _letters(subjects, among))  # So that a cluster sends it once.
     results = runner.run(
         "Scanning structures",
         _scan,
-        item,
-        [len(block) for block in blocks],
-        inputs=[new, lengths, *batches],
-        local=thread_map,
+        lambda block: _Scan(_letters(queries, asking[blocks[block]]), shared(), shortlist, backend),
+        [len(asking[block]) for block in blocks],
+        inputs=[asking, among, *(a for s in (queries, subjects) for a in (s.starts, s.letters))],
+        local=local if blocks[1:] else map,
     )
-    return unordered(np.concatenate(results))
+    pairs = (
+        np.stack([asking[block][rows[:, 0]], among[rows[:, 1]]], axis=1)
+        for block, rows in zip(blocks, results, strict=True)
+    )
+    return np.concatenate(list(pairs), dtype=np.int32)
+
+
+def _letters(spelling: Spelling, chains: NDArray) -> Sequences:
+    codes = spelling.letters[expand(spelling.starts, chains)[1]]
+    return Sequences(codes, offsets(spelling.lengths[chains]))
 
 
 def _scan(block: _Scan) -> NDArray[np.int32]:
-    """Return (query, target) rows: each query's best targets."""
-    queries = np.concatenate(block.segments, axis=1)
-    starts = np.cumsum([0] + [segments.shape[1] for segments in block.segments])
-    scores = np.concatenate([scan(queries, starts, batch) for batch in block.batches], axis=1)
-    lengths = block.target_lengths
-    rows = []
-    for query, length, row in zip(block.queries, block.query_lengths, scores, strict=True):
-        fits = np.maximum(lengths, length) <= _LENGTH_RATIO * np.minimum(lengths, length)
-        fits[query - block.first_target] = False
-        targets = np.flatnonzero(fits)
-        if len(targets) > block.shortlist:  # A long target scores more by chance alone.
-            relative = row[targets] / np.sqrt(lengths[targets])
-            targets = targets[np.argpartition(-relative, block.shortlist)[: block.shortlist]]
-        rows.append(np.stack([np.full(len(targets), query), targets + block.first_target], axis=1))
-    return np.concatenate(rows).astype(np.int32)
+    """Return (query, subject) rows."""
+    xp = get_backend(block.backend).xp
+    queries, subjects = to_device((block.queries, block.subjects), xp)
+    tables = as_tables(subjects)
+    scores = scan(queries, tables)
+    # The marks of the few distinct lengths, spread out.
+    lengths = [xp.unique(side.lengths, return_inverse=True) for side in (queries, subjects)]
+    marks = _pass_marks(lengths[0][0][:, None], lengths[1][0])[:, lengths[1][1]][lengths[0][1]]
+    query, subject = xp.nonzero(scores >= marks.clip(1, SATURATED))
+    scores = scores[query, subject].astype(np.int64)
+
+    # Saturated scores need telling apart only where they would overfill a shortlist.
+    full = xp.flatnonzero(scores == SATURATED)
+    full = full[_has_more(query[full], block.shortlist)]
+    scores[full] = score_pairs(queries, tables, query[full], subject[full])
+    margins = scores - marks[query, subject]
+    order = xp.argsort(query * 2**32 - margins, kind="stable")
+    ranks = xp.arange(len(query)) - xp.searchsorted(query, query)
+    kept = order[ranks < block.shortlist]
+    return to_host(xp.stack([query[kept], subject[kept]], axis=1).astype(np.int32))
 
 
-def _estimate(block: ChainPairs) -> NDArray[np.float32]:
-    chains = {i: (centred(xyz), shape) for i, (xyz, shape) in block.chains.items()}
-    scores = [align_structures(*chains[i], *chains[j])[0] for i, j in block.pairs.tolist()]
-    return np.array(scores, np.float32)
+def _pass_marks(first: Array, second: Array) -> Array:
+    """Return the score that chains of two lengths need."""
+    xp = namespace(first)
+    longer = xp.maximum(first, second)
+    near = xp.minimum(longer, _RATIO * xp.minimum(first, second))
+    marks = _PASS + _GROWTH * xp.log(near / _LENGTH) + _CHANCE_GROWTH * xp.log(longer / near)
+    return xp.rint(marks).astype(np.int16)
 
 
-def _select(pairs: NDArray, estimates: NDArray, is_new: NDArray[np.bool_]) -> NDArray:
-    """Keep the pairs that are plainly alike, and those among the nearest of a new member."""
-    near = estimates >= _NEARBY
-    pairs, estimates = pairs[near], estimates[near]
-    ends = pairs.ravel()
-    order = np.lexsort((-np.repeat(estimates, 2), ends))
-    rank = np.empty(len(ends), np.intp)
-    rank[order] = np.arange(len(ends)) - np.searchsorted(ends[order], ends[order])
-    # An old chain's neighbours are not known here, so it cannot choose. The new ones choose more.
-    nearest = _NEAREST if is_new.all() else 2 * _NEAREST
-    chosen = (is_new[ends] & (rank < nearest)).reshape(-1, 2).any(axis=1)
-    return pairs[chosen | (estimates >= _ALWAYS)]
+def _has_more(ascending: Array, count: int) -> Array:
+    """Mark the values that come more than so many times."""
+    xp = namespace(ascending)
+    first, stop = (xp.searchsorted(ascending, ascending, side) for side in ("left", "right"))
+    return stop - first > count

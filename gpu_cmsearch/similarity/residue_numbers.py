@@ -4,6 +4,7 @@ A structure aligner counts the residues that have coordinates. A sequence may st
 has the loops that were not seen.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 
@@ -27,27 +28,40 @@ def in_sequence_numbering(sources: Sources) -> Sources:
     if all(table.ranges is None for table in sources.structure_pairs):
         return sources
     seen = [chain.sequence if chain else "" for chain in sources.chains]
-    differ = np.array(
-        [bool(a and b and a != b) for a, b in zip(seen, sources.sequences, strict=True)]
-    )
-    if not differ.any():
-        return sources
-    chains, whole = (
-        Sequences.of(list(compress(texts, differ))) for texts in (seen, sources.sequences)
-    )
-    places, own = _places(chains, whole), numbering(differ)
+    moved = _mover(seen, sources.sequences, np.ones(len(seen), bool))
+    tables = (moved(t, range_owners(t.query, t.target)) for t in sources.structure_pairs)
+    return replace(sources, structure_pairs=tuple(tables))
 
-    def moved(table: Pairs) -> Pairs:
+
+def with_sequence_ranges(
+    hits: Pairs, wanted: NDArray[np.bool_], seen: list[str], sequences: list[str]
+) -> Pairs:
+    """Move the ranges of the `wanted` targets of queries' hits, given their chains' residues."""
+    wanted = wanted & (np.bincount(hits.target, minlength=len(wanted)) > 0)
+    return _mover(seen, sequences, wanted)(hits, range_owners(np.full(len(hits), -1), hits.target))
+
+
+def _mover(
+    seen: list[str], sequences: list[str], wanted: NDArray[np.bool_]
+) -> Callable[[Pairs, NDArray], Pairs]:
+    """Return what moves a table's ranges, given the protein of each of their numbers, or -1."""
+    differ = wanted & [bool(a and b and a != b) for a, b in zip(seen, sequences, strict=True)]
+    if not differ.any():
+        return lambda table, owners: table
+    chains, whole = (Sequences.of(list(compress(texts, differ))) for texts in (seen, sequences))
+    places, own = _places(chains, whole), np.append(numbering(differ), -1)
+
+    def moved(table: Pairs, owners: NDArray) -> Pairs:
         if table.ranges is None:
             return table
-        ranges, ends = table.ranges.copy(), own[range_owners(table.query, table.target)]
+        ranges, ends = table.ranges.copy(), own[owners]
         at = (ends >= 0) & (ranges > 0)
         ranges[at] = places[
             chains.starts[ends[at]] + np.minimum(ranges[at], chains.lengths[ends[at]]) - 1
         ]
         return replace(table, ranges=ranges)
 
-    return replace(sources, structure_pairs=tuple(map(moved, sources.structure_pairs)))
+    return moved
 
 
 def _places(chains: Sequences, whole: Sequences) -> NDArray:

@@ -8,24 +8,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.core.hits import Hits, Kind
+from gpu_cmsearch.core.hits import Hits, Kind, details
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences, check_sequences
-from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper, split
 from gpu_cmsearch.similarity.backgrounds import COLUMNS, Backgrounds
-from gpu_cmsearch.similarity.blocks import HIT, BlockRunner, as_hits
+from gpu_cmsearch.similarity.blocks import BlockRunner, as_record
 from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.matching import MOST_RESIDUES, Matcher, Subjects, block_residues
 
 _SHARD_RESIDUES = 4_000_000
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
+
+HIT = np.dtype([("query", "i4"), ("target", "i4"), ("value", "f8"), ("ranges", "i4", 4)])
+"""A row of a block's result, with the meanings of `Hits`."""
 
 
 class _Fit(NamedTuple):
@@ -75,7 +77,7 @@ class Comparer:
                 _fit,
                 lambda block: _Fit(Sequences.of(new[groups[block]]), backend),
                 [len(new[group]) for group in groups],
-                inputs=[str(CACHE_VERSIONS), *new],
+                inputs=new,
                 local=map,
             )
             for group, result in zip(groups, results, strict=True):
@@ -90,9 +92,10 @@ class Comparer:
         """See `compare_sequences`."""
         check_sequences(queries)
         check_sequences(targets)
-        rows = self._rows(list(queries.values()), self.subjects(list(targets.values())))
-        rows["target"] += len(queries)
-        return as_hits(Kind.PVALUE, [*queries, *targets], rows, np.arange(len(queries))).best()
+        found = self.pairs(list(queries.values()), self.subjects(list(targets.values())))
+        ends, everyone = (found.query, found.target + len(queries)), np.arange(len(queries))
+        names, rest = [*queries, *targets], details([found])
+        return Hits.from_codes(found.kind, names, *ends, searched=everyone, **rest).best()
 
     def pairs(self, queries: Sequence[str], subjects: Subjects) -> Pairs:
         """Return the hits of queries, numbered in order, against the subjects' proteins."""
@@ -121,7 +124,7 @@ class Comparer:
             _search,
             item,
             [len(lengths[group]) * len(subjects.numbers[shards[n]]) for group, n in blocks],
-            inputs=[str(CACHE_VERSIONS), *queries, subjects.numbers, subjects.digests],
+            inputs=[*queries, subjects.numbers, subjects.digests],
             local=map,
         )
         return np.concatenate([np.empty(0, HIT), *results])
@@ -131,12 +134,7 @@ class Comparer:
         return split(lengths, min(most, lengths.sum() / _MAPPED_BLOCKS) if shared else most)
 
     def _device(self, cells: float) -> str:
-        """Choose once for the whole job. A mapper's workers may have other devices than ours."""
-        seconds = costs.aligning(cells)
-        elsewhere = self._runner.mapper is not None
-        if elsewhere and (self._backend != "auto" or costs.repays_gpu(seconds)):
-            return self._backend
-        return get_backend(self._backend, seconds).name
+        return self._runner.device(self._backend, costs.aligning(cells))[0]
 
     def _keep(self, texts: Sequence[str], codes: NDArray, backgrounds: NDArray) -> None:
         masked, at = codes.tobytes(), 0
@@ -171,9 +169,8 @@ def _fit(block: _Fit) -> NDArray:
     """Return one record, of the masked residues and the backgrounds."""
     backend = get_backend(block.backend)
     masked = mask(to_device(block.sequences, backend.xp))
-    parts = to_host((masked.codes, Backgrounds(backend).of_subjects(masked)))
-    named = zip(("codes", "backgrounds"), parts, strict=True)
-    return np.array(parts, [(name, part.dtype, part.shape) for name, part in named])
+    codes, backgrounds = to_host((masked.codes, Backgrounds(backend).of_subjects(masked)))
+    return as_record(codes=codes, backgrounds=backgrounds)
 
 
 def _search(block: _Search) -> NDArray:

@@ -102,8 +102,14 @@ def test_evaluate_prints_the_same(client, files, capsys):
     assert client.cluster.scheduler.transition_counter > before
 
 
+def test_a_search_with_structures_is_the_same(client, tmp_path):
+    chains = proteins.make_families(12, 4)
+    queries = {name: chains.pop(name) for name in list(chains) if name.endswith("m3")}
+    with cm.Database.build(tmp_path / "db", structures=chains) as db:
+        assert db.search(queries, scheduler=client) == db.search(queries)
+
+
 def test_build_add_and_a_fasta_search_are_the_same(client, tmp_path, monkeypatch):
-    pytest.importorskip("tmtools")
     monkeypatch.setattr("gpu_cmsearch.similarity.structure.SMALL_SET", 8)  # So the filter runs.
     chains = proteins.make_families(4, 3)
     new = {name: chains.pop(name) for name in ("f0_m0", "f1_m0")}

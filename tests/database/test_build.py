@@ -111,18 +111,17 @@ def test_errors_name_the_cause_and_write_nothing(tmp_path, settings, cause):
 
 
 def test_add_from_raw_files_compares_only_new_pairs_and_equals_a_fresh_build(tmp_path, monkeypatch):
-    pytest.importorskip("tmtools")
-    from gpu_cmsearch.similarity import structure
+    from gpu_cmsearch.similarity import comparisons
 
     chains = proteins.make_families(3, 4, seed=0)
     queries = {name: chains.pop(name).sequence for name in list(chains) if name.endswith("m3")}
     fresh = cm.Database.build(tmp_path / "fresh", structures=chains, mapper=map)
     new = {name: chains.pop(name) for name in list(chains) if name.endswith("m2")}
     grown = cm.Database.build(tmp_path / "grown", structures=chains, mapper=map)
-    compared, compare = [], structure.compare_structures
+    compared, compare = [], comparisons.among
     monkeypatch.setattr(
-        structure,
-        "compare_structures",
+        comparisons,
+        "among",
         lambda *a, **k: compared.append(compare(*a, **k)) or compared[-1],
     )
     grown.add(structures=chains | new, mapper=map)
@@ -137,7 +136,6 @@ def test_add_from_raw_files_compares_only_new_pairs_and_equals_a_fresh_build(tmp
 
 
 def test_each_held_out_globin_ranks_the_other_nine_first(shared, tmp_path):
-    pytest.importorskip("tmtools")
     from gpu_cmsearch.io.labels import read_labels
 
     whole = cm.Database.build(tmp_path / "all", structures=shared / "formats/structures").sources

@@ -53,6 +53,15 @@ def test_the_fasta_search_is_checked(emulated, monkeypatch, capsys):
     assert "TCUPS" in capsys.readouterr().out
 
 
+def test_the_structures_are_checked(emulated, monkeypatch, capsys):
+    from bench import gpu_structures
+
+    monkeypatch.setattr(gpu_structures, "time_build", lambda _: None)
+    monkeypatch.setattr(gpu_structures, "SIMULATED", {"families": 1, "members": 3})
+    assert gpu_structures.main() == 0
+    assert "3 chains, 3 hits" in capsys.readouterr().out
+
+
 def test_without_a_device_the_command_says_so(monkeypatch):
     from bench.gpu import main
 

@@ -42,7 +42,7 @@ def test_search_rows():
 
 def test_pandas_reads_every_row():
     pandas = pytest.importorskip("pandas")
-    text = results.HEADER + bytes(results.to_text(batch(IDS)))
+    text = b"".join(results.to_lines([batch(IDS)]))
     assert pandas.read_csv(io.BytesIO(text), sep="\t")["target"].tolist() == AS_READ
 
 

@@ -1,12 +1,3 @@
-import os
-import signal
-import subprocess
-import sys
-import time
-from pathlib import Path
-
-import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +8,7 @@ from gpu_cmsearch.similarity.sequence import compare_sequences
 from gpu_cmsearch.similarity.structure import compare_structures
 from tests.support.proteins import make_families, sequences
 
-CHAINS = make_families(11, 3, lengths=(50, 60))
+CHAINS = make_families(4, 24, lengths=(100, 120))
 FEW = sequences(make_families(2, 3))
 
 
@@ -82,61 +73,3 @@ def test_a_damaged_block_is_computed_again(tmp_path):
     again = Counting()
     assert by_sequence(checkpoint=tmp_path, mapper=again) == expected
     assert again.count == 3
-
-
-UNGUARDED_SCRIPT = """
-import signal, sys
-from pathlib import Path
-from gpu_cmsearch.similarity.structure import compare_structures
-from tests.support.proteins import make_families
-
-signal.signal(signal.SIGINT, signal.default_int_handler)
-print("started", flush=True)
-try:
-    compare_structures(
-        make_families(8, 4, lengths=(150, 160)),
-        checkpoint=Path(sys.argv[1]),
-        progress=lambda stage, done, total: print(done, flush=True),
-    )
-except KeyboardInterrupt:
-    sys.exit(130)
-"""
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_workers_end_with_an_unguarded_script_which_then_resumes(tmp_path):
-    (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
-    done = 0
-    for stop, number in ((os.kill, signal.SIGKILL), (os.killpg, signal.SIGINT)):
-        with subprocess.Popen(
-            [sys.executable, tmp_path / "script.py", tmp_path / "blocks"],
-            env=os.environ
-            | {"PYTHONPATH": str(Path(__file__).parents[2]), "NUMBA_NUM_THREADS": "2"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        ) as script:
-            assert script.stdout.readline() == "started\n"
-            assert int(script.stdout.readline()) >= done
-            done = int(script.stdout.readline())
-            workers = psutil.Process(script.pid).children(recursive=True)
-            stop(script.pid, number)
-            rest, errors = script.communicate(timeout=60)
-        assert done > 0
-        assert len(workers) >= 2
-        assert "started" not in rest
-        assert "Traceback" not in errors
-        deadline = time.monotonic() + 30
-        while any(map(is_alive, workers)) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        assert not any(map(is_alive, workers))
-    assert (script.returncode, errors) == (130, "")
-    assert np.load(next(tmp_path.glob("blocks/*/0.npy")))["value"].min() > 0

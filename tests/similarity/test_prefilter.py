@@ -1,99 +1,63 @@
-import pickle
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
-from tmtools import tm_align
 
-from gpu_cmsearch.align.structure.shapes import UNIT, describe, interleave, scan
-from gpu_cmsearch.align.structure.superposition import align_structures, centred, superpose
+from gpu_cmsearch.align.structure.letters import alphabet
 from gpu_cmsearch.runtime.progress import silent
 from gpu_cmsearch.similarity import prefilter
 from gpu_cmsearch.similarity.blocks import BlockRunner
-from tests.support.proteins import family, make_families, moved, random_chain, relative
+from gpu_cmsearch.similarity.spelling import spell_chains
+from tests.support.proteins import make_families
 
-SEEDS = st.integers(0, 1 << 30)
-
-
-def test_descriptors_ignore_motion_but_not_mirroring():
-    rng = np.random.default_rng(0)
-    xyz = random_chain(rng, 80).xyz
-
-    def cosines(other):
-        mine, theirs = (describe(x.astype(np.float32))[0] / UNIT for x in (xyz, other))
-        return (mine * theirs).sum(axis=0)
-
-    assert cosines(moved(rng, xyz))[1:-1].min() > 0.98  # The end residues have no frame.
-    assert cosines(-xyz).mean() < 0.8
+CHAINS = [
+    c
+    for n in (25, 60, 100)
+    for c in make_families(1, 5, seed=n, lengths=(n, n), noise=0.7).values()
+]
+SPELLING = spell_chains(CHAINS).spelling
+ALL = np.arange(len(SPELLING))
 
 
-@given(SEEDS)
-def test_the_scan_is_smith_waterman(seed):
-    rng = np.random.default_rng(seed)
-    letters = rng.normal(size=(24, 4))
-    letters = np.rint(UNIT * letters / np.linalg.norm(letters, axis=0)).astype(np.int8)
-    words = [letters[:, rng.integers(4, size=rng.integers(1, 12))].copy() for _ in range(5)]
-    queries, targets = words[:2], words[2:]
-    starts = np.cumsum([0] + [query.shape[1] for query in queries])
-    found = scan(np.concatenate(queries, axis=1), starts, interleave(targets))
-    for q, t in np.ndindex(2, 3):
-        match = (queries[q].T / UNIT) @ (targets[t] / UNIT) - 0.3
-        h = np.zeros(np.add(match.shape, 1))
-        for i, j in np.ndindex(match.shape):
-            h[i + 1, j + 1] = max(0, h[i, j] + match[i, j], h[i, j + 1] - 0.2, h[i + 1, j] - 0.2)
-        assert found[q, t] == pytest.approx(h.max(), abs=1e-4)
+def smith_waterman(a, b):
+    best, cells, down = 0, [0] * (len(b) + 1), [0] * (len(b) + 1)
+    for scores in alphabet().matrix[a][:, b].tolist():
+        diagonal = across = 0
+        for j, score in enumerate(scores, 1):
+            down[j], across = max(down[j] - 1, cells[j] - 11), max(across - 1, cells[j - 1] - 11)
+            diagonal, cells[j] = cells[j], max(0, diagonal + score, down[j], across)
+        best = max(best, *cells)
+    return best
 
 
-@given(SEEDS)
-def test_the_fit_is_scipys(seed):
-    rng = np.random.default_rng(seed)
-    a = rng.normal(0, 10, (20, 3))
-    b, weights = moved(rng, a) + rng.normal(0, 2, a.shape), rng.random(20)
-    centre_a, centre_b = (np.average(x, axis=0, weights=weights) for x in (a, b))
-    rotation = Rotation.align_vectors(b - centre_b, a - centre_a, weights)[0].as_matrix()
-    motion = superpose(*(np.ascontiguousarray(x.T, np.float32) for x in (a, b, weights)))
-    np.testing.assert_allclose(motion[:, :3], rotation, atol=1e-4)
-    np.testing.assert_allclose(motion[:, 3], centre_b - rotation @ centre_a, atol=1e-3)
+@pytest.fixture(scope="module")
+def margins():
+    words = np.split(SPELLING.letters, SPELLING.starts[1:-1])
+    scores = np.array([[smith_waterman(a, b) for b in words] for a in words])
+    assert (scores > 255).sum(axis=1).max() > 3
+    longer = np.maximum.outer(SPELLING.lengths, SPELLING.lengths)
+    beyond = (longer / 3 / np.minimum.outer(SPELLING.lengths, SPELLING.lengths)).clip(1)
+    assert beyond.max() > 1
+    return scores - np.rint(76 + 48 * np.log(longer / 140) - 40 * np.log(beyond))
 
 
-@pytest.mark.parametrize("noise", [0.5, 1.5, 2.5])
-@pytest.mark.parametrize("extra", [0, 80])
-def test_the_estimate_is_near_tm_align(noise, extra):
-    rng = np.random.default_rng(extra)
-    chain = random_chain(rng, 100 + extra)
-    x, y = chain.xyz[extra:], relative(rng, chain, noise=noise).xyz
-    result = tm_align(x, y, "A" * len(x), "A" * len(y))
-    estimate = align_structures(centred(x), describe(x)[0], centred(y), describe(y)[0])[0]
-    assert estimate == pytest.approx((result.tm_norm_chain1 + result.tm_norm_chain2) / 2, abs=0.02)
-
-
-def test_shortlists_find_relatives_across_blocks_and_lengths(monkeypatch):
-    monkeypatch.setattr(prefilter, "_SHORTLIST_LIMITS", (8, 8))
-    monkeypatch.setattr(prefilter, "_BLOCK_QUERIES", 10)
-    chains = make_families(24, 3, lengths=(30, 220), noise=0.7)
-    names = sorted(chains, key=lambda name: len(chains[name]))
-
-    def remote(work, items):
-        return (work(pickle.loads(pickle.dumps(item))) for item in items)
-
-    pairs = prefilter.choose_pairs(
-        [chains[name].xyz for name in names], np.ones(72, bool), BlockRunner(None, silent, remote)
+def chosen(asking, among, backend="numpy"):
+    runner = BlockRunner(None, silent, None)
+    return sorted(
+        prefilter.choose_pairs(SPELLING, asking, SPELLING, among, runner, backend).tolist()
     )
-    assert (pairs[:, 0] < pairs[:, 1]).all()
-    assert sum(family(names[i]) == family(names[j]) for i, j in pairs) == 72
-    assert len(pairs) < 100
 
 
-@given(SEEDS)
-def test_selection_keeps_the_alike_and_each_chains_nearest(seed):
-    rng = np.random.default_rng(seed)
-    pairs = np.transpose(np.triu_indices(40, 1))
-    estimates = rng.uniform(0.3, 0.6, len(pairs))
-    expected = estimates >= 0.58
-    for chain in range(40):
-        own = np.flatnonzero((pairs == chain).any(axis=1) & (estimates >= 0.44))
-        expected[own[np.argsort(-estimates[own])[:10]]] = True
-    chosen = prefilter._select(pairs, estimates, np.ones(40, bool))
-    np.testing.assert_array_equal(chosen, pairs[expected])
+def test_a_pair_passes_by_its_own_score(margins, backend):
+    assert 0.2 < (margins >= 0).mean() < 0.9
+    assert chosen(ALL, ALL, backend) == np.argwhere(margins >= 0).tolist()
+
+
+def test_blocks_and_subsets_change_nothing(margins, monkeypatch):
+    monkeypatch.setattr(prefilter, "_BLOCK_PAIRS", 10)
+    expected = [[a, b] for a, b in np.argwhere(margins >= 0).tolist() if a % 2 and b >= 4]
+    assert chosen(ALL[1::2], ALL[4:]) == expected
+
+
+def test_a_full_shortlist_keeps_the_best(margins, monkeypatch, backend):
+    monkeypatch.setattr(prefilter, "SHORTLIST", 3)
+    best = np.sort(np.argsort(-margins, kind="stable")[:, :3])
+    assert chosen(ALL, ALL, backend) == [[a, b] for a in ALL for b in best[a]]

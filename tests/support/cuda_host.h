@@ -251,6 +251,7 @@ inline long long __double_as_longlong(double x) { return host::bits<long long>(x
 inline double __longlong_as_double(long long x) { return host::bits<double>(x); }
 #define __expf expf
 #define __logf logf
+inline float __fdividef(float a, float b) { return a / b; }
 
 // Two 16-bit lanes in a word: CUDA's SIMD and DPX intrinsics, and the PTX that scan.cu wraps.
 namespace host {

@@ -11,6 +11,7 @@ and members of different families do neither.
 import gzip
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from gpu_cmsearch.core.chains import Chain
 
@@ -120,8 +121,20 @@ def relative(rng, chain, *, mutation=0.3, noise=1.0):
     return Chain(sequence, moved(rng, chain.xyz[kept] + np.transpose(bend)))
 
 
+def fused(rng, *parts):
+    """Join chains end to end, each turned at random and pushed up against those before it."""
+    xyz = parts[0].xyz
+    for part in parts[1:]:
+        xyz, other = xyz - xyz.mean(axis=0), moved(rng, part.xyz)
+        other, way = other - other.mean(axis=0), xyz[-1] / np.linalg.norm(xyz[-1])
+        while KDTree(xyz).query(other)[0].min() < 4.5:
+            other = other + 2 * way
+        xyz = np.concatenate([xyz, other])
+    return Chain("".join(part.sequence for part in parts), xyz)
+
+
 def make_families(families, members, *, seed=0, lengths=(60, 90), mutation=0.3, noise=1.0):
-    """Return chains by id. TM-align takes about 10 ms for a pair of the default lengths."""
+    """Return chains by id."""
     rng = np.random.default_rng(seed)
     proteins = {}
     for f in range(families):

@@ -17,10 +17,10 @@ from tests.support import standin_device as device
 from tests.support.standin_device import Allocation, gpu
 
 FUNCTIONS = """abs add all allclose any arange argpartition argsort ascontiguousarray bincount
-    broadcast_to clip concatenate cumsum diag divide dot einsum exp expm1 eye flatnonzero full
+    broadcast_to cbrt clip concatenate cumsum diag divide dot einsum exp expm1 eye flatnonzero full
     interp isfinite ix_ lexsort log log1p matmul max maximum min minimum multiply negative
     nonzero ones outer put_along_axis reciprocal rint roll searchsorted sort sqrt stack subtract
-    sum take take_along_axis transpose where zeros zeros_like""".split()  # noqa: SIM905
+    sum take take_along_axis transpose unique where zeros zeros_like""".split()  # noqa: SIM905
 METHODS = """all any astype clip copy item max mean min ravel reshape sum swapaxes take tolist
     transpose view __abs__ __bool__ __float__ __int__ __invert__ __neg__ __getitem__ __setitem__
     __eq__ __ne__ __lt__ __le__ __gt__ __ge__""".split()  # noqa: SIM905

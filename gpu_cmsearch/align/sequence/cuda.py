@@ -8,7 +8,7 @@ import numpy as np
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import offsets
-from gpu_cmsearch.runtime.cuda.device import properties, scratch_bytes
+from gpu_cmsearch.runtime.cuda.device import in_scratch, properties, scratch_bytes
 from gpu_cmsearch.runtime.cuda.kernel import Kernel
 
 _GROUP, _GROUPS = 8, 16  # As in the kernel.
@@ -81,16 +81,13 @@ def align(
     strips = cupy.where(strip > 0, (height + strip - 1) // strip.clip(1), 0)
     padded, pitch = ((width + size - 1) // size * size for size in (32 * _RUN, _RUN))
     starts = offsets(2 * padded * (1 + strips) + (strip + 1) * pitch // 4)  # In words.
-    launch, first = ALIGN[bool(strip.any())], 0
-    while first < len(jobs):
-        room = starts[first : first + 1] + scratch_bytes() // 4
-        last = max(int(cupy.searchsorted(starts, room, "right")[0]) - 1, first + 1)
+    launch = ALIGN[bool(strip.any())]
+    for first, last, words in in_scratch(starts):
         launch(
             -(-(last - first) // _JOBS),
             32 * _JOBS,
             *(codes, tables.rows, tables.rows.shape[1], tables.positions),
             *(tables.gap_open, tables.gap_extend, jobs[first:], last - first, starts[first:]),
-            *(cupy.empty(int(starts[last] - starts[first]), np.int32), found[first:]),
+            *(cupy.empty(words, np.int32), found[first:]),
             partners if len(partners) else None,
         )
-        first = last

@@ -1,207 +1,232 @@
-"""Superposition, the TM-score's term, and a quick structure alignment built on the two.
+"""Superposition, and the TM-score's term.
 
-Points are (3, L) float32 arrays, as `centred` makes them. A motion is a (3, 4) rotation and shift.
+A point is a tuple of three values, and a motion one of twelve: three rows of a rotation, each with
+its shift. A value is a number, or a register with one job in each lane, and the same code serves
+both. kernels/fit.cu is the twin.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.align.free_gaps import best_path
-from gpu_cmsearch.align.structure.shapes import UNIT, add_products
-from gpu_cmsearch.runtime.jit import fast_math_kernel
+from gpu_cmsearch.runtime.jit import helper, kernel
+from gpu_cmsearch.runtime.lanes import filled, if_above, load_register, square_root, store
 
-# Settings of the structure filter, chosen on `cath10k` domains that `bench.structures` leaves out.
-_SEED_BONUS = 0.2  # Added to each pair's similarity, which makes a gap cost half as much.
-_LEAST_DISTANCE = 3.5  # Å. A floor under `tm_distance` while searching, for short chains.
-_STARTS = 6
-_START_FITS, _ROUND_FITS = 2, 3  # The times that a superposition is refined.
-_HOPELESS = (0.22, 0.3, 0.35, 0.38)  # One a round. Below it, no further round is worth running.
-_LEAST_GAIN = 0.005  # Likewise if a round adds less than this.
+_SQUARINGS = 10  # Enough for one long helix, whose turn about its axis is the worst determined.
+
+_inline = helper(fastmath=True, error_model="numpy")
 
 
-def centred(xyz: NDArray) -> NDArray[np.float32]:
-    """Return (L, 3) coordinates as (3, L) points about their mean."""
-    return np.ascontiguousarray((xyz - xyz.mean(axis=0)).T, np.float32)
-
-
-def rmsd(a: NDArray, b: NDArray) -> float:
-    """Return the least root mean square distance of paired points, with no mirror image."""
-    motion = superpose(a, b, np.ones(a.shape[1], np.float32)).astype(np.float64)
-    return float(np.linalg.norm(motion[:, :3] @ a + motion[:, 3:] - b) / np.sqrt(a.shape[1]))
-
-
-@fast_math_kernel
-def align_structures(
-    x: NDArray, x_shape: NDArray, y: NDArray, y_shape: NDArray
-) -> tuple[float, NDArray, NDArray]:
-    """Return about the mean TM-score, the (2, pairs) aligned residues, and each pair's closeness.
-
-    This is TM-align's iteration, with few rounds, from the one alignment that the residues'
-    descriptors (`x_shape`, `y_shape`) give. The score is of a real superposition, so it errs low.
-    """
-    n, m = x.shape[1], y.shape[1]
-    table = np.empty((n + 1, m + 1), np.float32)
-    others = y_shape.astype(np.float32) / np.float32(UNIT * UNIT)
-    table[:] = _SEED_BONUS
-    for i in range(n):
-        add_products(table[i + 1, 1:], x_shape[:, i], others)
-    a, b, path = _align(table, x, y)
-
-    scale = np.float32(1 / max(tm_distance((n + m) / 2), _LEAST_DISTANCE) ** 2)
-    motion, best = np.zeros((3, 4), np.float32), -1.0
-    for start in range(_STARTS):  # Part of the alignment may be right: superpose on each in turn.
-        weights = np.zeros(a.shape[1], np.float32)
-        first, last = len(weights) * start, len(weights) * (start + 3)
-        weights[first // (_STARTS + 2) : last // (_STARTS + 2) + 1] = 1
-        candidate = _settle(a, b, superpose(a, b, weights), scale, _START_FITS)
-        score = closeness(a, b, candidate, scale).sum()
-        if score > best:
-            motion, best = candidate, score
-
-    best = 0.0
-    for hopeless in _HOPELESS:
-        for i in range(n):
-            point, row = move(motion, x, i), table[i + 1, 1:]
-            for j in range(m):
-                row[j] = tm_term(squared_distance(point, y, j), scale)
-        a, b, path = _align(table, x, y)
-        motion = _settle(a, b, motion, scale, _ROUND_FITS)
-        score = 0.0
-        for length in (n, m):
-            score += closeness(a, b, motion, tm_scale(length)).sum() / length / 2
-        stalled = score < hopeless or score < best + _LEAST_GAIN
-        best = max(best, score)
-        if stalled:
-            break
-    return best, path, closeness(a, b, motion, scale)
-
-
-@fast_math_kernel
-def tm_distance(length: float) -> float:
-    """Zhang and Skolnick's d0: the distance in Å at which a pair adds a half to the TM-score."""
-    return max(1.24 * max(length - 15, 0) ** (1 / 3) - 1.8, 0.5)
-
-
-@fast_math_kernel
-def tm_scale(length: float) -> np.float32:
-    """Return 1 / d0², as `tm_term` takes it."""
-    return np.float32(1 / tm_distance(length) ** 2)
-
-
-@fast_math_kernel
-def tm_term(square: float, scale: float) -> np.float32:
-    """Return what a pair at this squared distance adds to the TM-score, from 0 to 1."""
-    return np.float32(1) / (np.float32(1) + scale * square)
-
-
-@fast_math_kernel
-def _align(table: NDArray, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the (3, pairs) points of both chains along the `best_path`, and that path."""
-    path = best_path(table)
-    count = path.shape[1]
-    a, b = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
-    for axis in range(3):
-        for k in range(count):
-            a[axis, k], b[axis, k] = x[axis, path[0, k]], y[axis, path[1, k]]
-    return a, b, path
-
-
-@fast_math_kernel
-def move(motion: NDArray, points: NDArray, k: int) -> tuple[float, float, float]:
-    """Apply a motion to one point."""
-    x, y, z = points[0, k], points[1, k], points[2, k]
+@_inline
+def move(m: Any, p: Any) -> Any:
     return (
-        motion[0, 0] * x + motion[0, 1] * y + motion[0, 2] * z + motion[0, 3],
-        motion[1, 0] * x + motion[1, 1] * y + motion[1, 2] * z + motion[1, 3],
-        motion[2, 0] * x + motion[2, 1] * y + motion[2, 2] * z + motion[2, 3],
+        m[0] * p[0] + (m[1] * p[1] + (m[2] * p[2] + m[3])),
+        m[4] * p[0] + (m[5] * p[1] + (m[6] * p[2] + m[7])),
+        m[8] * p[0] + (m[9] * p[1] + (m[10] * p[2] + m[11])),
     )
 
 
-@fast_math_kernel
-def squared_distance(point: tuple[float, float, float], points: NDArray, k: int) -> float:
-    x, y, z = point
-    return (x - points[0, k]) ** 2 + (y - points[1, k]) ** 2 + (z - points[2, k]) ** 2
+@_inline
+def tm_term(a: Any, b: Any, square: Any) -> Any:
+    """Return what a pair adds to the TM-score, 1 / (1 + d² / d0²), given d0²."""
+    x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
+    return square / (x * x + (y * y + (z * z + square)))
 
 
-@fast_math_kernel
-def closeness(a: NDArray, b: NDArray, motion: NDArray, scale: float) -> NDArray:
-    """Return the `tm_term` of each pair of points, once `a` is moved."""
-    terms = np.empty(a.shape[1], np.float32)
-    for k in range(len(terms)):
-        terms[k] = tm_term(squared_distance(move(motion, a, k), b, k), scale)
-    return terms
+@_inline
+def no_moments(zero: Any) -> Any:
+    """Return sums over no pairs: of the weights, of a, of b, and of a's coordinates times b."""
+    nothing = zero, zero, zero
+    return zero, nothing, nothing, nothing, nothing, nothing
 
 
-@fast_math_kernel
-def _settle(a: NDArray, b: NDArray, motion: NDArray, scale: float, steps: int) -> NDArray:
-    """Raise the summed closeness: it never falls after a fit weighted by the squared terms."""
-    for _ in range(steps):
-        terms = closeness(a, b, motion, scale)
-        motion = superpose(a, b, terms * terms)
-    return motion
+@_inline
+def _plus(total: Any, weight: Any, p: Any) -> Any:
+    return total[0] + weight * p[0], total[1] + weight * p[1], total[2] + weight * p[2]
 
 
-@fast_math_kernel
-def superpose(a: NDArray, b: NDArray, weights: NDArray) -> NDArray:
-    """Return the (3, 4) motion that takes `a` nearest to `b`, by weighted least squares."""
-    total = weights.sum() + 1e-20
-    centres, covariance = np.empty((2, 3)), np.empty((3, 3))
-    for p in range(3):
-        sum_a = sum_b = np.float32(0)
-        for k in range(len(weights)):
-            sum_a += weights[k] * a[p, k]
-            sum_b += weights[k] * b[p, k]
-        centres[0, p], centres[1, p] = sum_a / total, sum_b / total
-    for p in range(3):
-        for q in range(3):
-            product = np.float32(0)
-            for k in range(len(weights)):
-                product += weights[k] * a[p, k] * b[q, k]
-            covariance[p, q] = product / total - centres[0, p] * centres[1, q]
-    motion = np.empty((3, 4), np.float32)
-    for p, (rx, ry, rz) in enumerate(_rotation(covariance)):
-        motion[p, 0], motion[p, 1], motion[p, 2] = rx, ry, rz
-        motion[p, 3] = centres[1, p] - rx * centres[0, 0] - ry * centres[0, 1] - rz * centres[0, 2]
-    return motion
+@_inline
+def with_pair(moments: Any, weight: Any, a: Any, b: Any) -> Any:
+    total, sum_a, sum_b, x, y, z = moments
+    return (
+        total + weight,
+        _plus(sum_a, weight, a),
+        _plus(sum_b, weight, b),
+        _plus(x, weight * a[0], b),
+        _plus(y, weight * a[1], b),
+        _plus(z, weight * a[2], b),
+    )
 
 
-@fast_math_kernel
-def _rotation(c: NDArray) -> tuple[tuple[float, float, float], ...]:
-    """Return the rows of the best rotation for a (3, 3) covariance.
+@_inline
+def _dot(p: Any, q: Any) -> Any:
+    return p[0] * q[0] + p[1] * q[1] + p[2] * q[2]
 
-    Its quaternion is the top eigenvector of Horn's 4 x 4 matrix. Shifted to be positive, and
-    squared again and again, that matrix comes to have the eigenvector in each of its columns.
+
+@_inline
+def _dot4(p: Any, q: Any) -> Any:
+    return _dot(p, q) + p[3] * q[3]
+
+
+@_inline
+def _row_if_above(left: Any, right: Any, p: Any, q: Any) -> Any:
+    return (
+        if_above(left, right, p[0], q[0]),
+        if_above(left, right, p[1], q[1]),
+        if_above(left, right, p[2], q[2]),
+        if_above(left, right, p[3], q[3]),
+    )
+
+
+@_inline
+def _quaternion(x: Any, y: Any, z: Any) -> Any:
+    """Return the best rotation for the rows of a covariance: the top eigenvector of Horn's matrix.
+
+    Shifted to be positive, and squared again and again, that matrix comes to have the eigenvector
+    in each of its rows. This takes no branch, and any such vector will do for points on a line.
     """
-    xx, xy, xz, yx, yy, yz, zx, zy, zz = (
-        c[0, 0], c[0, 1], c[0, 2], c[1, 0], c[1, 1], c[1, 2], c[2, 0], c[2, 1], c[2, 2],
+    shift = square_root(3 * (_dot(x, x) + _dot(y, y) + _dot(z, z))) + 1e-9
+    ab, ac, ad = y[2] - z[1], z[0] - x[2], x[1] - y[0]
+    bc, bd, cd = x[1] + y[0], z[0] + x[2], y[2] + z[1]
+    a, b = (shift + x[0] + y[1] + z[2], ab, ac, ad), (ab, shift + x[0] - y[1] - z[2], bc, bd)
+    c, d = (ac, bc, shift - x[0] + y[1] - z[2], cd), (ad, bd, cd, shift - x[0] - y[1] + z[2])
+    for _ in range(_SQUARINGS):
+        trace = a[0] + b[1] + c[2] + d[3]
+        norm = 1 / (trace * trace)
+        ab, ac, ad = _dot4(a, b) * norm, _dot4(a, c) * norm, _dot4(a, d) * norm
+        bc, bd, cd = _dot4(b, c) * norm, _dot4(b, d) * norm, _dot4(c, d) * norm
+        a, b = (_dot4(a, a) * norm, ab, ac, ad), (ab, _dot4(b, b) * norm, bc, bd)
+        c, d = (ac, bc, _dot4(c, c) * norm, cd), (ad, bd, cd, _dot4(d, d) * norm)
+    first, second = _row_if_above(b[1], a[0], b, a), _row_if_above(d[3], c[2], d, c)
+    return _row_if_above(c[2] + d[3], a[0] + b[1], second, first)
+
+
+@_inline
+def best_motion(moments: Any) -> Any:
+    """Return the motion that takes the points a nearest to b, by weighted least squares."""
+    total, sum_a, b, x, y, z = moments
+    share = 1 / (total + 1e-20)
+    a = sum_a[0] * share, sum_a[1] * share, sum_a[2] * share
+    q = _quaternion(_plus(x, 0 - a[0], b), _plus(y, 0 - a[1], b), _plus(z, 0 - a[2], b))
+    (w, i, j, k), s = q, 2 / _dot4(q, q)
+    x = 1 - s * (j * j + k * k), s * (i * j - w * k), s * (i * k + w * j)
+    y = s * (i * j + w * k), 1 - s * (i * i + k * k), s * (j * k - w * i)
+    z = s * (i * k - w * j), s * (j * k + w * i), 1 - s * (i * i + j * j)
+    return (
+        x[0], x[1], x[2], b[0] * share - _dot(x, a),
+        y[0], y[1], y[2], b[1] * share - _dot(y, a),
+        z[0], z[1], z[2], b[2] * share - _dot(z, a),
     )  # fmt: skip
-    shift = np.sqrt(3 * (c * c).sum()) + 1e-9
-    power = np.array(
-        (
-            (shift + xx + yy + zz, yz - zy, zx - xz, xy - yx),
-            (yz - zy, shift + xx - yy - zz, xy + yx, zx + xz),
-            (zx - xz, xy + yx, shift - xx + yy - zz, yz + zy),
-            (xy - yx, zx + xz, yz + zy, shift - xx - yy + zz),
-        )
-    )
-    square = np.empty((4, 4))
-    for _ in range(9):
-        norm = 1 / (power[0, 0] + power[1, 1] + power[2, 2] + power[3, 3]) ** 2
-        for p in range(4):
-            for q in range(4):
-                entry = 0.0
-                for k in range(4):
-                    entry += power[p, k] * power[q, k]
-                square[p, q] = entry * norm
-        power, square = square, power
-    top = 0
-    for p in range(4):
-        if power[p, p] > power[top, top]:
-            top = p
-    w, x, y, z = power[top, 0], power[top, 1], power[top, 2], power[top, 3]
-    s = 2 / (w * w + x * x + y * y + z * z)
-    return (
-        (1 - s * (y * y + z * z), s * (x * y - w * z), s * (x * z + w * y)),
-        (s * (x * y + w * z), 1 - s * (x * x + z * z), s * (y * z - w * x)),
-        (s * (x * z - w * y), s * (y * z + w * x), 1 - s * (x * x + y * y)),
-    )
+
+
+@_inline
+def point(points: NDArray, k: int) -> Any:
+    return points[np.uint64(k), 0], points[np.uint64(k), 1], points[np.uint64(k), 2]
+
+
+@_inline
+def registers(rows: NDArray, at: int) -> Any:
+    return load_register(rows, at), load_register(rows, at + 1), load_register(rows, at + 2)
+
+
+@_inline
+def motion_in(rows: NDArray) -> Any:
+    return registers(rows, 0) + registers(rows, 3) + registers(rows, 6) + registers(rows, 9)
+
+
+@_inline
+def put(rows: NDArray, at: int, lane: int, p: Any) -> None:
+    """Write a point to one lane of three registers."""
+    for axis in range(3):
+        rows[np.uint64(at + axis), np.uint64(lane)] = p[axis]
+
+
+@_inline
+def _gather(points: NDArray, job: NDArray, partners: NDArray, lane: int, paired: NDArray) -> int:
+    """Put a job's pairs in one lane of `paired`, as a's coordinates and b's, and count them."""
+    first, length, other, start, count = job[0], job[1], job[2], job[4], 0
+    for i in range(length):
+        partner = partners[np.uint64(start + i)] if start >= 0 else i + 1
+        put(paired, 6 * count, lane, point(points, first + i))
+        put(paired, 6 * count + 3, lane, point(points, other + max(partner - 1, 0)))
+        count += partner > 0
+    return count
+
+
+@_inline
+def _measure(paired: NDArray, longest: int, counts: Any, motion: Any, square: Any) -> Any:
+    """Return the sum of the terms, and the moments weighted by their squares.
+
+    A fit to those moments never lowers the sum, since a term is convex in d².
+    """
+    zero = place = total = filled(counts, 0)
+    moments = no_moments(zero)
+    for k in range(longest):
+        a, b = registers(paired, 6 * k), registers(paired, 6 * k + 3)
+        term = if_above(counts, place, tm_term(move(motion, a), b, square), zero)
+        total, place = total + term, place + 1
+        moments = with_pair(moments, term * term, a, b)
+    return total, moments
+
+
+@_inline
+def _window(paired: NDArray, low: Any, high: Any, bounds: tuple[int, int]) -> Any:
+    """Return the moments of the pairs whose places lie between `low` and `high`."""
+    zero, one = filled(low, 0), filled(low, 1)
+    moments = no_moments(zero)
+    for k in range(bounds[0], bounds[1]):
+        place = filled(low, k)
+        weight = if_above(place, low, if_above(high, place, one, zero), zero)
+        a, b = registers(paired, 6 * k), registers(paired, 6 * k + 3)
+        moments = with_pair(moments, weight, a, b)
+    return moments
+
+
+@kernel
+def fit_jobs(
+    points: NDArray,
+    jobs: NDArray,
+    partners: NDArray,
+    squares: NDArray,
+    windows: NDArray,
+    fits: int,
+    motions: NDArray,
+    sums: NDArray,
+    paired: NDArray,
+    held: NDArray,
+) -> None:
+    """Do `fit`, a register of jobs at a time. `held` has their motions, sums, counts and d0²."""
+    lanes = held.shape[1]
+    for begin in range(0, len(jobs), lanes):
+        size, shortest, longest = min(lanes, len(jobs) - begin), len(paired), 0
+        for lane in range(size):
+            count = _gather(points, jobs[begin + lane], partners, lane, paired)
+            shortest, longest = min(shortest, count), max(longest, count)
+            for k in range(12):
+                held[k, lane] = motions[begin + lane, k]
+            held[12, lane], held[13, lane], held[14, lane] = -1, count, squares[begin + lane]
+        counts, square = load_register(held, 13), load_register(held, 14)
+        for window in range(max(len(windows), 1)):
+            if len(windows):
+                low, high = windows[window, 0], windows[window, 1]
+                bounds = int(low * shortest), min(int(high * longest) + 1, longest)
+                edges = (
+                    counts * low - 0.95,
+                    counts * high - 0.05,
+                )  # No rounding moves a pair across.
+                motion = best_motion(_window(paired, edges[0], edges[1], bounds))
+            else:
+                motion = motion_in(held)
+            for turn in range(fits + 1):
+                total, moments = _measure(paired, longest, counts, motion, square)
+                if turn < fits:
+                    motion = best_motion(moments)
+            best = load_register(held, 12)
+            for k in range(12):
+                store(held, k, if_above(total, best, motion[k], load_register(held, k)))
+            store(held, 12, if_above(total, best, total, best))
+        for lane in range(size):
+            sums[begin + lane] = held[12, lane]
+            for k in range(12):
+                motions[begin + lane, k] = held[k, lane]

@@ -36,6 +36,9 @@ def command(
     baselines: Annotated[
         bool, typer.Option("--baselines", help="Also tune and run the simpler network methods.")
     ] = False,
+    structures: Annotated[
+        bool, typer.Option("--structures", help="Give the queries their structures too.")
+    ] = False,
     models: Annotated[
         bool, typer.Option("--models", help="Judge 3D models built on the hits, not the hits.")
     ] = False,
@@ -93,10 +96,10 @@ def command(
     queries, table = queries or [], table or []
     if first_folds and not models:
         raise InputError("--first-folds needs --models.")
-    if models and (labels or tm_threshold or queries or table or whole_folds):
+    if models and (labels or tm_threshold or queries or table or whole_folds or structures):
         raise InputError(
-            "--models does not go with --labels, --tm-threshold, --queries, --table or "
-            "--whole-folds, which are for judging hits."
+            "--models does not go with --labels, --tm-threshold, --queries, --table, "
+            "--structures or --whole-folds, which are for judging hits."
         )
     with Database.open(database) as db, show_progress() as progress:
         options = Options.of(preset) if preset else db.options
@@ -128,6 +131,7 @@ def command(
             options,
             raw=raw,
             baselines=baselines,
+            structures=structures,
             labels=read_labels(labels) if labels else None,
             tm_thresholds=tm_threshold or None,
             subsets={name: read_ids(path) for name, path in _named(queries).items()},

@@ -33,12 +33,12 @@ def command(
     \b
     Examples:
       gpu-cmsearch search db.h5 queries.fasta
+      gpu-cmsearch search db.h5 query.pdb
       gpu-cmsearch search db.h5 queries.tblout --max-evalue 0.01 -o hits.tsv
     """
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.database.inputs import paths_in
     from gpu_cmsearch.io import results
-    from gpu_cmsearch.runtime.threads import one_behind
 
     if output is not None:
         check_output(output, (database, *paths_in(queries), id_map, embeddings))
@@ -58,5 +58,4 @@ def command(
             progress=progress,
         )
         with open_output(output) as file:
-            file.write(results.HEADER)
-            file.writelines(one_behind(results.to_text, batches))
+            file.writelines(results.to_lines(batches))

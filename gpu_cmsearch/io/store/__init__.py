@@ -16,7 +16,16 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.version import CACHE_VERSIONS
-from gpu_cmsearch.io.store.caches import pack_backgrounds, pack_index, read_backgrounds, read_index
+from gpu_cmsearch.io.store.caches import (
+    pack_backgrounds,
+    pack_index,
+    pack_ranker,
+    pack_spelling,
+    read_backgrounds,
+    read_index,
+    read_ranker,
+    read_spelt,
+)
 from gpu_cmsearch.io.store.group import Group, write
 from gpu_cmsearch.io.store.reading import as_hdf5, open_for_hdf5
 from gpu_cmsearch.io.store.record import (
@@ -29,8 +38,10 @@ from gpu_cmsearch.io.store.record import (
     read_settings,
 )
 from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.ranker import Ranker
 from gpu_cmsearch.similarity.comparisons import Comparisons
 from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.similarity.spelling import Spelt
 
 Value = TypeVar("Value")
 
@@ -38,7 +49,11 @@ FORMAT = b"gpu-cmsearch database"
 VERSION = max(PLACES)
 
 _HDF5 = b"\x89HDF"
-_UNDER_THE_INDEX = ("sequence_hits", "structure_hits", "embeddings")
+# Caches that rest on others, each after those that it rests on.
+_RESTS_ON = {
+    "index": {"sequence_hits", "structure_hits", "embeddings"},
+    "structure_ranker": {"index", "spelling"},
+}
 
 
 class Store:
@@ -84,7 +99,9 @@ class Store:
             if self.version == 1 and CACHE_VERSIONS["index"] == 2:  # It differs only through these.
                 tables = self._file.numbered(self._places.structure_hits)
                 stale = {"index"} if any("ranges" in table for table in tables) else set()
-        self.stale = sorted(stale.union(["index"] * any(n in stale for n in _UNDER_THE_INDEX)))
+        for name, under in _RESTS_ON.items():
+            stale |= {name} & found.keys() if stale & under else set()
+        self.stale = sorted(stale)
         self._caches = {name: group for name, group in found.items() if name not in self.stale}
 
     def record(self) -> Record:
@@ -105,7 +122,7 @@ class Store:
             return read_aliases(self._file)
 
     def comparisons(self) -> Comparisons:
-        """Return those that are stored and not stale. Likewise `index` and `backgrounds`."""
+        """Return those that are stored and not stale. Likewise the other caches."""
         hits = [self._cache(name, read_hits) for name in ("sequence_hits", "structure_hits")]
         return Comparisons(hits[0], hits[1], self._cache("embeddings", lambda g: g.array("rows")))
 
@@ -117,6 +134,13 @@ class Store:
 
     def backgrounds(self) -> Subjects | None:
         return self._cache("backgrounds", read_backgrounds)
+
+    def spelt(self) -> Spelt | None:
+        chains = f"{self._places.proteins}/chains"
+        return self._cache("spelling", lambda group: read_spelt(group, self._file[chains]))
+
+    def structure_ranker(self) -> Ranker | None:
+        return self._cache("structure_ranker", read_ranker)
 
     def verify(self) -> str:
         """Check the whole file against its checksums, and name the program that wrote it."""
@@ -162,7 +186,13 @@ def check_replaceable(path: Path) -> None:
 
 
 def write_store(
-    path: Path, record: Record, made: Comparisons, index: Index, subjects: Subjects | None
+    path: Path,
+    record: Record,
+    made: Comparisons,
+    index: Index,
+    subjects: Subjects | None,
+    spelt: Spelt,
+    structure_ranker: Ranker | None,
 ) -> None:
     """Write a database to a path that `atomic_path` gave."""
     caches: dict[str, Any] = {
@@ -170,7 +200,9 @@ def write_store(
         "structure_hits": None if made.structure_hits is None else pack_hits(made.structure_hits),
         "embeddings": None if made.embeddings is None else {"rows": made.embeddings},
         "backgrounds": None if subjects is None else pack_backgrounds(subjects),
+        "spelling": pack_spelling(spelt.spelling) if len(spelt.spelling) else None,
         "index": pack_index(index),
+        "structure_ranker": None if structure_ranker is None else pack_ranker(structure_ranker),
     }
     # Made in memory, because HDF5 cannot be trusted to close a file cleanly on a full disk.
     image = io.BytesIO()

@@ -12,15 +12,11 @@ from gpu_cmsearch.networks.weights import Weighting
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.ranker import Ranker
 from gpu_cmsearch.similarity.matching import Subjects
+from gpu_cmsearch.similarity.spelling import Spelling, Spelt
 
 
 def pack_index(index: Index) -> dict[str, Any]:
-    networks, weighting, space, ranker = (
-        index.networks,
-        index.networks.weighting,
-        index.networks.space,
-        index.ranker,
-    )
+    networks, weighting, space = index.networks, index.networks.weighting, index.networks.space
     return {
         "networks": {
             "gamma": networks.gamma,
@@ -41,17 +37,12 @@ def pack_index(index: Index) -> dict[str, Any]:
                 "trust": space.trust,
             },
         },
-        "ranker": {
-            "backgrounds": ranker.backgrounds,
-            "weights": ranker.weights,
-            "log_evalues": ranker.log_evalues,
-            "queries": ranker.queries,
-        },
+        "ranker": pack_ranker(index.ranker),
     }
 
 
 def read_index(group: Group, options: Options, proteins: Group) -> Index:
-    stored, ranker, space = group["networks"], group["ranker"], None
+    stored, space = group["networks"], None
     if "space" in stored:
         mean, projection, points = map(stored["space"].array, ("mean", "projection", "points"))
         space = Space(
@@ -62,8 +53,35 @@ def read_index(group: Group, options: Options, proteins: Group) -> Index:
     domains = Domains(stored.array("domains/owners"), stored.array("domains/firsts"))
     rules = Weighting(options.preset, *sizes), stored.value("sequence_threshold")
     networks = Networks(gamma, delta, links, stored.array("targets"), domains, *rules, space)
-    backgrounds, weights, evalues = map(ranker.array, ("backgrounds", "weights", "log_evalues"))
-    return Index(options, networks, Ranker(backgrounds, weights, evalues, ranker.value("queries")))
+    return Index(options, networks, read_ranker(group["ranker"]))
+
+
+def pack_ranker(ranker: Ranker) -> dict[str, Any]:
+    return {
+        "backgrounds": ranker.backgrounds,
+        "weights": ranker.weights,
+        "log_evalues": ranker.log_evalues,
+        "queries": ranker.queries,
+    }
+
+
+def read_ranker(group: Group) -> Ranker:
+    backgrounds, weights, evalues = map(group.array, ("backgrounds", "weights", "log_evalues"))
+    return Ranker(backgrounds, weights, evalues, group.value("queries"))
+
+
+def pack_spelling(spelling: Spelling) -> dict[str, Any]:
+    return {
+        "proteins": spelling.proteins,
+        "starts": spelling.starts,
+        "places": spelling.places,
+        "letters": spelling.letters,
+    }
+
+
+def read_spelt(group: Group, chains: Group) -> Spelt:
+    spelling = Spelling(*map(group.array, ("proteins", "starts", "places", "letters")))
+    return Spelt(spelling, Sequences.of(chains.text("sequences")), chains.array("xyz"))
 
 
 def pack_backgrounds(subjects: Subjects) -> dict[str, Any]:

@@ -166,7 +166,7 @@ def pack_hits(hits: Pairs) -> dict[str, Any]:
             "run_starts": pieces.run_starts,
             "runs": pieces.runs,
         }
-    return packed | {"value": hits.value, "ranges": hits.ranges}
+    return packed | {"value": hits.value, "ranges": hits.ranges, "tmscores": hits.tmscores}
 
 
 def read_hits(group: Group) -> Pairs:
@@ -174,4 +174,5 @@ def read_hits(group: Group) -> Pairs:
     if "pieces" in group:
         pieces = Pieces(*map(group["pieces"].array, ("starts", "ranges", "run_starts", "runs")))
     query, target, value = map(group.array, ("query", "target", "value"))
-    return Pairs(Kind(group.value("kind")), query, target, value, group.optional("ranges"), pieces)
+    ranges, tmscores = map(group.optional, ("ranges", "tmscores"))
+    return Pairs(Kind(group.value("kind")), query, target, value, ranges, pieces, tmscores=tmscores)

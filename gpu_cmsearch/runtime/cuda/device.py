@@ -1,5 +1,6 @@
 """What the current device has."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -43,3 +44,17 @@ def scratch_bytes() -> int:
 
 def describe() -> str:
     return f"{properties().name}, {properties().memory_bytes / 2**30:.0f} GiB"
+
+
+def in_scratch(starts: cupy.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Yield runs of jobs that have room together: the first, the one after, and their words.
+
+    Args:
+        starts: The `offsets` of the 4-byte words that each job needs.
+    """
+    first = 0
+    while first < len(starts) - 1:
+        room = starts[first : first + 1] + scratch_bytes() // 4
+        last = max(int(cupy.searchsorted(starts, room, "right")[0]) - 1, first + 1)
+        yield first, last, int(starts[last] - starts[first])
+        first = last
