@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -52,20 +53,20 @@ def aligner(data, scratch):
         "of one fold": [(a, b) for a, b in drawn if folds[a] == folds[b]][:PAIRS],
         "at random": drawn[:PAIRS],
     }
+    packed([chains[names[0]]])
     for what, pairs in samples.items():
         ends = [(chains[a], chains[b]) for a, b in pairs]
         ends.sort(key=lambda pair: max(map(len, pair)))
-
-        def ours(ends=ends):
-            first = np.arange(0, 2 * len(ends), 2)
-            return align_structures(packed([c for pair in ends for c in pair]), first, first + 1)
-
+        spelling, structures = timed(partial(packed, [chain for pair in ends for chain in pair]))
+        first = np.arange(0, 2 * len(ends), 2)
+        ours = partial(align_structures, structures, first, first + 1)
         # Within a `thread_map`, the aligner keeps to the one thread. The first run loads it.
         seconds, found = [next(thread_map(timed, [ours])) for _ in range(2)][1]
         peer, theirs = timed(lambda ends=ends: np.array([tm_align(*pair) for pair in ends]))
         print(
-            f"{len(ends):,} pairs {what}: {len(ends) / seconds:,.0f} a second with their letters, "
-            f"tmtools {len(ends) / peer:.1f} ({peer / seconds:.0f}x)"
+            f"{len(ends):,} pairs {what}: {len(ends) / seconds:,.0f} a second, "
+            f"tmtools {len(ends) / peer:.1f} ({peer / seconds:.0f}x; "
+            f"{peer / (seconds + spelling):.0f}x if both chains are spelt anew for each pair)"
         )
         for name, summary in (("mean", np.mean), ("higher", np.max)):
             mine, other = summary(found.tmscores[:, :2], axis=1), summary(theirs, axis=1)

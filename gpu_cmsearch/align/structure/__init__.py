@@ -19,10 +19,10 @@ from gpu_cmsearch.align.structure.traces import Structures
 from gpu_cmsearch.runtime.arrays import Array, expand_ranges, namespace, offsets
 
 # The candidates that a pair takes into each round. Tuned on the domains of `bench.cath.fitted_on`.
-_COARSE_ROUNDS, _FIRST_FINE_ROUND, _LAST_ROUNDS = (16, 8), 3, (2, 1)
+_COARSE_ROUNDS, _FIRST_FINE_ROUND, _LAST_ROUNDS = (24, 12, 6), 3, (2, 1)
 # The search has a wider d0 than the score, within bounds: a small one has many local maxima, and a
 # large one cannot tell a shared domain from two long chains that merely overlap.
-_WIDENING, _SEARCH_DISTANCES = 1.0, (3.0, 5.5)
+_WIDENING, _SEARCH_DISTANCES = 1.5, (3.0, 6.0)
 _MOST_GAIN = 0.06  # What the full search seldom adds to the score that the letters alone give.
 _FINAL_FITS = 6
 
