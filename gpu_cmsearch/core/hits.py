@@ -63,6 +63,8 @@ class Rows:
         def swapped(values: NDArray | None, *columns: int) -> NDArray | None:
             return None if values is None else np.where(rows[:, None], values[:, columns], values)
 
+        if not rows.any():
+            return self
         return replace(  # type: ignore[type-var]
             self,
             query=np.where(rows, self.target, self.query),

@@ -13,6 +13,7 @@ Piece = tuple[int, int, int, int, str]
 """The first and last residue, from 1, of the query and of the target, and a CIGAR or ""."""
 
 _STEPS = "MID"  # A pair of residues, one of the query alone, and one of the target alone.
+_GROUPS_AT_A_TIME = 1 << 14  # The indices of all runs at once would take six times their memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +62,9 @@ class Pieces:
 
     def select(self, hits: NDArray | slice) -> "Pieces":
         """Keep the hits that a mask, a slice or an index array picks."""
-        starts, pieces = _picked(self.starts, hits)
-        run_starts, runs = _picked(self.run_starts, pieces)
-        return Pieces(starts, self.ranges[pieces], run_starts, self.runs[runs])
+        starts, pieces = _picked(self.starts, hits, np.arange(len(self.ranges)))
+        run_starts, runs = _picked(self.run_starts, pieces, self.runs)
+        return Pieces(starts, self.ranges[pieces], run_starts, runs)
 
     def turned(self, hits: NDArray[np.bool_]) -> "Pieces":
         """Swap the query and the target of some hits."""
@@ -86,8 +87,13 @@ def _starts(counts: Sequence[int] | NDArray) -> NDArray[np.int64]:
     return np.append(0, np.cumsum(counts)).astype(np.int64)
 
 
-def _picked(starts: NDArray, groups: NDArray | slice) -> tuple[NDArray[np.int64], NDArray]:
-    """Return the new starts of some groups, and the old places of their members."""
-    counts = np.diff(starts)[groups]
+def _picked(starts: NDArray, groups: NDArray | slice, members: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the new starts of some groups, and their members."""
+    counts, old = np.diff(starts)[groups], starts[:-1][groups]
     new = _starts(counts)
-    return new, np.arange(new[-1]) + np.repeat(starts[:-1][groups] - new[:-1], counts)
+    picked = np.empty(new[-1], members.dtype)
+    for first in range(0, len(counts), _GROUPS_AT_A_TIME):
+        last = min(first + _GROUPS_AT_A_TIME, len(counts))
+        shifts = np.repeat(old[first:last] - new[first:last], counts[first:last])
+        picked[new[first] : new[last]] = members[np.arange(new[first], new[last]) + shifts]
+    return new, picked

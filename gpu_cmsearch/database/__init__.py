@@ -78,7 +78,7 @@ class Database(Searchable):
             sequence_hits, structure_hits: All against all.
             sequences: FASTA. Those that no table names are compared here.
             structures: PDB or mmCIF files, or folders. Those that no table names are compared by
-                TM-align. They supply the sequences that `sequences` lacks.
+                shape. They supply the sequences that `sequences` lacks.
             labels: SCOP, CATH or ECOD codes, and the names of their groups.
             links: (sequence, structure, weight), in place of a sequence's link to its own id.
             id_map: Other names of proteins.

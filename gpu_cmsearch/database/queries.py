@@ -110,6 +110,13 @@ def from_structures(
             "The database holds no coordinates to compare structures with. Build it with "
             "--structures, or give the queries' sequences."
         )
+    have = np.count_nonzero(theirs.sequences.lengths)
+    if have < (structures := contents.index(work).networks.weighting.structures):
+        logger.warning(
+            "Only %s of the database's %s structures have coordinates to compare with. The others "
+            "can be reached only through those, or by sequence.",
+            *(f"{have:,}", f"{structures:,}"),
+        )
     sequences = load_sequences({name: chain.sequence for name, chain in chains.items()})
     queries, everyone = Queries.of(sequences), np.ones(len(chains), bool)
     if contents.has_sequences():

@@ -9,7 +9,7 @@ import os
 import re
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import accumulate, count, takewhile
 from pathlib import Path
@@ -46,6 +46,15 @@ def database_of(path: Path) -> Path | None:
 def has_structures(prefix: Path) -> bool:
     """Tell Foldseek's databases from those of MMseqs2, which hold only sequences."""
     return any(os.path.exists(f"{prefix}{part}.index") for part in ("_ss", "_ca"))
+
+
+def with_parts(paths: Iterable[Path]) -> Iterator[Path]:
+    """Yield the paths, and all the files of those that are a database's prefix."""
+    for path in paths:
+        yield path
+        for file in path.parent.iterdir() if has_structures(path) else ():
+            if (match := _PART.fullmatch(file.name)) and match[1] == path.name:
+                yield file
 
 
 def read_database(prefix: Path, progress: Progress) -> Iterator[Trace]:

@@ -10,10 +10,10 @@ from gpu_cmsearch.io.faults import DamagedError
 from gpu_cmsearch.io.structure_names import split_name
 from gpu_cmsearch.io.text import can_reopen, peek
 
-# An atom, the header of mmCIF, or a record that only the head of a PDB file has.
+# An atom, an item of mmCIF, or a record that only the head of a PDB file has.
 _STRUCTURE_LINE = re.compile(
-    r"(?:ATOM  |HETATM)[ \w*]{5} .{18}[ \d.-]{24}|(?i:data_)\S*\s*$|REMARK [ \d]{2}\d |CRYST1 |"
-    r"HEADER {4}|SEQRES [ \d]{3} "
+    r"(?:ATOM  |HETATM)[ \w*]{5} .{18}[ \d.-]{24}|loop_\s*$|_entry\.id |"
+    r"REMARK [ \d]{2}\d |CRYST1 |HEADER {4}|SEQRES [ \d]{3} "
 )
 
 
@@ -40,10 +40,8 @@ def holds_structures(path: Path) -> bool:
 
 
 def _is_structure(path: Path) -> bool:
-    """A file that is named as a structure is one, unless it looks like FASTA or a table."""
+    """The name counts only for what a failed download leaves: nothing, or a web page."""
     head = peek(path)
-    if any(line[:1] == ">" for line in head):
-        return False
-    named = split_name(path.name).kind in ("pdb", "cif")
-    is_table = any("\t" in line or line[:2] == "# " for line in head)
-    return (named and not is_table) or any(map(_STRUCTURE_LINE.match, head))
+    if "".join(head).lstrip()[:1] in ("", "<"):
+        return split_name(path.name).kind in ("pdb", "cif")
+    return not any(line[:1] == ">" for line in head) and any(map(_STRUCTURE_LINE.match, head))

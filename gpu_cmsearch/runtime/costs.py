@@ -23,7 +23,7 @@ def aligning(cells: float) -> float:
 
 def superposing(cells: float) -> float:
     """Return the seconds to align structures with so many pairs of residues."""
-    return cells * 2e-9 / thread_count()
+    return cells * 1e-9 / thread_count()
 
 
 def propagating(queries: float, entries: float, solver: str = "exact", nodes: int = 0) -> float:

@@ -36,7 +36,7 @@ _PRIOR_WEIGHTS = {
 }
 _PRIOR_WEIGHTS_WITH_EMBEDDINGS = np.array([5.7, 0.47, 0.49, 0.7, 0.04])
 _PRIOR_WEIGHTS_OF_STRUCTURES = {
-    Preset.SENSITIVE: np.array([3.7, 0.42, 0.35, 0.1, 0.04, 10.0]),
+    Preset.SENSITIVE: np.array([3.0, 0.42, 0.35, 0.1, 0.04, 12.0]),
     Preset.PAPER: np.array([4.0, 0.7, 0.0, 0.0, 0.0, 0.0]),
 }
 _PRIOR_PRECISION = 200.0  # Of each weight: one over its variance.

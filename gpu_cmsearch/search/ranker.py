@@ -15,7 +15,7 @@ KNOTS = np.linspace(-40, 20, 601)
 # A strong direct hit gets at most this times its own E-value. A weaker one soon loses that right.
 _DIRECT_PENALTY = 10
 _EDGE_SCALE = 10  # A direct hit counts as ln(1 + this times its weight). Tuned with the weights.
-_CHANCE_LIKENESS = 0.4  # What a pair counts as if it is no structure hit.
+_CHANCE_LIKENESS = 0.33  # What a pair counts as if it is no structure hit.
 
 
 @dataclass(frozen=True, eq=False)

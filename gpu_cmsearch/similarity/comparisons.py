@@ -22,7 +22,7 @@ from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.embeddings import check_model, check_widths, embed_missing
 from gpu_cmsearch.similarity.sequence import Comparer
 from gpu_cmsearch.similarity.spelling import Spelt
-from gpu_cmsearch.similarity.structure import against, among
+from gpu_cmsearch.similarity.structure import SMALL_SET, against, among
 
 logger = logging.getLogger(__name__)
 
@@ -90,6 +90,8 @@ def compare_all(
     if (new := record.compare_sequence & ~done).any():
         sequence += _sequence_hits(given, new, done, comparer)
     structure, done = carried(made.structure_hits, old.compare_structure)
+    if done.sum() <= SMALL_SET < len(spelt.spelling):  # Those hits may never have been filtered.
+        structure, done = [], np.zeros_like(done)
     if (new := record.compare_structure & ~done).any():
         structure.append(among(spelt, new, work.runner, work.backend))
     embeddings = None

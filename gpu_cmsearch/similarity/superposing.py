@@ -17,9 +17,9 @@ from gpu_cmsearch.runtime.threads import split
 from gpu_cmsearch.similarity.blocks import BlockRunner, as_record
 from gpu_cmsearch.similarity.spelling import Chosen, Spelt
 
-_BLOCK_CELLS = 200_000_000  # Products of two lengths: about a quarter of a second.
+_BLOCK_CELLS = 300_000_000  # About a quarter of a second, and on a GPU about 1 GB.
 _FEWEST_BLOCKS, _LEAST_CELLS = 16, 10_000_000  # So that a small job, too, uses every thread.
-_CELLS_OF_A_PAIR = 10_000  # What the shortest chains cost all the same.
+_CELLS_OF_A_RESIDUE = 200  # Of the longer chain, for the threadings' time and memory.
 _BAND = 8  # Chains within about a 1/8 of each other's length are aligned side by side.
 
 # A hit's likeness. Tuned by cross-validation on the domains of `bench.cath.fitted_on`.
@@ -44,7 +44,7 @@ def superpose(
     sides = queries.spelling, subjects.spelling
     lengths = np.stack([side.lengths[chains] for side, chains in zip(sides, pairs.T, strict=True)])
     longer, shorter = lengths.max(axis=0), lengths.min(axis=0)
-    cells = longer * shorter + _CELLS_OF_A_PAIR
+    cells = longer * (shorter + _CELLS_OF_A_RESIDUE)
     order = np.lexsort((shorter, (np.log(longer) * _BAND).astype(int)))
     pairs, cells = pairs[order], cells[order]
     backend, scale, local = runner.device(backend, costs.superposing(cells.sum()))

@@ -2,6 +2,8 @@
 
 import io
 import os
+import subprocess
+import sys
 import tarfile
 import threading
 from dataclasses import replace
@@ -17,6 +19,7 @@ from gpu_cmsearch.database import upgrade
 from gpu_cmsearch.io import results
 from gpu_cmsearch.io.query_kinds import holds_structures
 from gpu_cmsearch.similarity.structure import compare_structures
+from tests.support.packing import write_foldseek
 from tests.support.proteins import (
     family,
     fused,
@@ -111,6 +114,8 @@ def test_files_folders_and_archives(db, tmp_path):
 def test_sequences_and_tables_are_not_taken_for_structures(tmp_path):
     write_fasta(tmp_path / "query.pdb", {"data_1": "ACDEFGHIK"})
     (tmp_path / "against.pdb").write_text("HEADER\tdata_1\t1e-5\n")
+    (tmp_path / "hits.csv").write_text("query,target,evalue\ndata_1,d1mbaa_,1e-20\n")
+    (tmp_path / "bare.pdb").write_text("ACDEFGHIKLMNPQ\n")
     (tmp_path / "empty").write_text("")
     assert not any(map(holds_structures, [tmp_path, *tmp_path.iterdir()]))
 
@@ -183,10 +188,21 @@ def test_missing_caches_are_made_again_and_upgrade_stores_them(db, tmp_path, cap
         assert upgrade(path) != stored
 
 
-def test_a_grown_database_is_the_fresh_one(db, tmp_path):
+def test_structures_with_no_coordinates_are_counted(tmp_path, caplog):
+    hits = Hits.from_rows("tmscore", [(name, name[:-1] + "0", 0.9) for name in KNOWN])
+    given = {"structures": {"f3_m0": KNOWN["f3_m0"]}, "sequences": sequences(KNOWN)}
+    with Database.build(tmp_path / "db.h5", structure_hits=hits, **given) as other:
+        other.search(QUERIES)
+    assert "Only 1 of the database's 48 structures have coordinates" in caplog.text
+
+
+@pytest.mark.parametrize("added", [8, 30])
+def test_a_grown_database_is_the_fresh_one(db, tmp_path, added):
     names = sorted(KNOWN)
-    with Database.build(tmp_path / "db.h5", structures={n: KNOWN[n] for n in names[8:]}) as grown:
-        grown.add(structures={name: KNOWN[name] for name in names[:8]})
+    with Database.build(
+        tmp_path / "db.h5", structures={n: KNOWN[n] for n in names[added:]}
+    ) as grown:
+        grown.add(structures={name: KNOWN[name] for name in names[:added]})
         assert (grown.index.networks.delta != db.index.networks.delta).nnz == 0
         assert grown.search(QUERIES) == db.search(QUERIES)
 
@@ -205,3 +221,16 @@ def test_evaluate_holds_structures_out(db):
     assert report.methods["by TM-score"]["top_hit"].value == 1
     with pytest.raises(InputError, match="needs labels"):
         db.evaluate(structures=True)
+
+
+def test_the_command_takes_a_foldseek_database_and_spares_its_files(db, tmp_path):
+    write_foldseek(tmp_path / "fs", QUERIES)
+    command = [sys.executable, "-m", "gpu_cmsearch", "search", db.path, tmp_path / "fs", "-o"]
+    refused = subprocess.run([*command, tmp_path / "fs_ca"], capture_output=True, text=True)
+    assert (refused.returncode, "is also an input" in refused.stderr) == (1, True)
+    subprocess.run([*command, tmp_path / "fs.tsv"], check=True, capture_output=True)
+    header, first, *_ = (
+        line.split("\t") for line in (tmp_path / "fs.tsv").read_text().splitlines()
+    )
+    assert header[-2:] == ["qtmscore", "ttmscore"]
+    assert (first[0], family(first[1]), float(first[-1]) > 0.7) == ("f3_m4", "f3", True)

@@ -30,9 +30,10 @@ def command(
       gpu-cmsearch explain db.h5 queries.fasta my_protein d1mbaa_ --plot paths.png
     """
     from gpu_cmsearch.database import Database
+    from gpu_cmsearch.io.foldseek import with_parts
 
     if plot is not None:
-        check_output(plot, (database, queries, id_map, embeddings))
+        check_output(plot, (database, *with_parts([queries]), id_map, embeddings))
     with Database.open(database) as opened:
         found = opened.explain(
             queries,

@@ -39,9 +39,10 @@ def command(
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.database.inputs import paths_in
     from gpu_cmsearch.io import results
+    from gpu_cmsearch.io.foldseek import with_parts
 
     if output is not None:
-        check_output(output, (database, *paths_in(queries), id_map, embeddings))
+        check_output(output, (database, *with_parts(paths_in(queries)), id_map, embeddings))
     with Database.open(database) as opened, show_progress(bars=output is not None) as progress:
         batches = opened.stream(
             queries,
