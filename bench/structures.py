@@ -114,6 +114,7 @@ def show(what, data, sources, options, **settings):
     for method in sorted(report.methods.keys() & {"CMsearch", "by TM-score"}):
         figures = report.methods[method]
         values = (f"{key} {figures[key].value:.3f}" for key in METRICS if key in figures)
+        values = (text for text in values if not text.endswith("nan"))
         print(f"{what}, {method}, {report.with_homolog:,} queries:", *values, flush=True)
 
 

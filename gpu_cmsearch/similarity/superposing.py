@@ -116,7 +116,7 @@ def _likeness(found: StructureAlignments, codes: Array) -> Array:
     z = (sums[1:] - sums[:-1] - _CHANCE_MEAN * counts) / (_CHANCE_SPREAD * xp.sqrt(counts))
     letters = xp.log(found.letter_scores.clip(1) / _USUAL_LETTER_SCORE)
     support = _RESIDUE_WEIGHT * (z.clip(0, _MOST_Z) - _USUAL_Z) + _LETTER_WEIGHT * letters
-    return (shape + support).clip(1e-3, 1)
+    return (shape + support).clip(1e-3)
 
 
 def _runs(residues: Array, starts: Array) -> tuple[Array, Array]:

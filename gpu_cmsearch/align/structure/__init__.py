@@ -24,6 +24,7 @@ _COARSE_ROUNDS, _FIRST_FINE_ROUND, _LAST_ROUNDS = (24, 12, 6), 3, (2, 1)
 # large one cannot tell a shared domain from two long chains that merely overlap.
 _WIDENING, _SEARCH_DISTANCES = 1.5, (3.0, 6.0)
 _MOST_GAIN = 0.06  # What the full search seldom adds to the score that the letters alone give.
+_SETTLED = 0.85  # From here, by the shorter chain, a threading hardly ever does better.
 _FINAL_FITS = 6
 
 
@@ -35,8 +36,8 @@ class StructureAlignments:
         pair: The place of each one's pair among those that were asked for.
         tmscores: (alignments, 3) by the length of the first chain, by that of the second, and the
             domain score: that of the part which matches, as if the rest of a long chain were cut.
-        letter_scores: Those of the best local alignment of the two chains' letters.
         ranges: (alignments, 4) that part's first and last residue, from 1, in either chain.
+        letter_scores: Those of the best local alignment of the two chains' letters.
         residues: (paired residues, 2) from 0. Alignment i has the rows `starts[i] : starts[i + 1]`.
         closeness: Each row's term of the shorter chain's TM-score, from 0 to 1.
     """
@@ -69,19 +70,18 @@ def align_structures(
     moving, fixed = xp.where(turned, second, first), xp.where(turned, first, second)
     squares = squared((tm_distance(traces.lengths[fixed]) + _WIDENING).clip(*_SEARCH_DISTANCES))
     spelt, letter_scores = by_letters(structures, moving, fixed, squares)
-    threaded = xp.arange(len(first))
-    if least:
-        guess = score(traces, spelt, moving, fixed, 1).tmscores
-        hopeful = best_score(guess) >= least - _MOST_GAIN
-        # Where long chains share one domain and no more, the best threading is not that domain's.
-        threaded = spelt.pair[hopeful & (guess[:, 1] >= least - _MOST_GAIN)]
-        spelt = spelt.select(hopeful)
+    guess, floor = score(traces, spelt, moving, fixed, 1).tmscores, least - _MOST_GAIN
+    hopeful, by_shorter = best_score(guess) >= floor, guess[:, 1]
+    threaded = xp.full(len(first), floor <= 0)
+    # Where long chains share one domain and no more, the best threading is not that domain's.
+    threaded[spelt.pair] = hopeful & (by_shorter >= floor) & (by_shorter < _SETTLED)
 
     coarse = traces.coarse()
-    found = by_threading(coarse, threaded, moving, fixed, squares)
+    found = by_threading(coarse, xp.flatnonzero(threaded), moving, fixed, squares)
     for count in _COARSE_ROUNDS:
         found = found.best(count).improved(coarse, moving, fixed, squares)
-    found = found.best(_FIRST_FINE_ROUND).beside(spelt).best(_FIRST_FINE_ROUND + 1)
+    found = found.best(_FIRST_FINE_ROUND).beside(spelt.select(hopeful))
+    found = found.best(_FIRST_FINE_ROUND + 1)  # All of them, back in order of pair.
     for count in _LAST_ROUNDS:
         found = found.improved(traces, moving, fixed, squares).best(count)
     found = found.improved(traces, moving, fixed, squares)
@@ -99,11 +99,8 @@ def _listed(
     owner, at = expand_ranges(starts, starts + lengths[kept])
     paired = xp.flatnonzero(scored.partners[at])
     owner, at = owner[paired], at[paired]
-    ours, theirs, swap = (
-        (at - starts[owner]).astype(np.int32),
-        scored.partners[at] - 1,
-        turned[owner, 0],
-    )
+    ours, theirs = (at - starts[owner]).astype(np.int32), scored.partners[at] - 1
+    swap = turned[owner, 0]
     tmscores, ranges = scored.tmscores[kept], scored.stretches[kept]
     return StructureAlignments(
         pair[kept],
