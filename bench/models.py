@@ -20,12 +20,13 @@ from gpu_cmsearch.cli.console import show_progress
 from gpu_cmsearch.cli.model_report import print_models
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.options import Options
+from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database import Database
 from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.evaluation.models import FIRST, evaluate_models
 from gpu_cmsearch.io.models import write_models
-from gpu_cmsearch.io.store import Record, write_store
+from gpu_cmsearch.io.store import write_store
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder
 from gpu_cmsearch.modelling.scores import score_model
@@ -33,7 +34,9 @@ from gpu_cmsearch.report.figure import save_figure
 from gpu_cmsearch.report.models import figures
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.search.index import derive
+from gpu_cmsearch.similarity.comparisons import Comparisons
 from gpu_cmsearch.similarity.sequence import Comparer
+from gpu_cmsearch.similarity.spelling import spell_chains
 from tests.support.proteins import pdb_text, sequences, write_fasta, write_text
 from tests.support.tmscore import run_tmscore
 
@@ -63,7 +66,9 @@ def held_out(sources: Sources, count: int) -> Iterator[tuple[Path, dict[str, Cha
     some = np.random.default_rng(0).permutation(np.flatnonzero(held))[:count]
     with tempfile.TemporaryDirectory() as folder:
         path, index = Path(folder, "db.h5"), derive(rest, Options.of(), get_backend("auto"))
-        write_store(path, Record.of(rest, []), rest, index, Comparer().subjects(rest.sequences))
+        tables, subjects = np.zeros(len(rest), bool), Comparer().subjects(rest.sequences)
+        record = Record(index.options, (), rest, tables, tables, [""] * len(rest), {}, {})
+        write_store(path, record, Comparisons(), index, subjects, spell_chains([]), None)
         yield path, {sources.ids[i]: sources.chains[i] for i in some}
 
 

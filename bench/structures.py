@@ -11,6 +11,7 @@ Accuracy is given for the domains that `bench.cath.fitted_on` leaves untouched.
 """
 
 import argparse
+import resource
 import tempfile
 import time
 from collections import Counter
@@ -31,7 +32,7 @@ from gpu_cmsearch.evaluation import evaluate
 from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.runtime.timing import timed
 from gpu_cmsearch.similarity.structure import compare_structures
-from tests.support.proteins import fused, write_pdbs
+from tests.support.proteins import fused, relative, write_pdbs
 from tests.support.structures import confirmed, packed, tm_align
 
 PAIRS, CONFIRMED = 1000, 200
@@ -196,21 +197,27 @@ def chains(data, scratch):
 
 
 def sizes(data, scratch):
-    every = list(domains(data).items())
+    """Past the set's own size, the chains are bent copies of its domains."""
+    real, rng = list(domains(data).items()), np.random.default_rng(0)
+    every = real + [(f"{name}.{k}", relative(rng, chain)) for k in (1, 2) for name, chain in real]
     compare_structures(dict(every[:100]))
-    for size in (len(every) >> halvings for halvings in (3, 2, 1, 0)):
+    for size in (len(real) // 8, len(real) // 4, len(real) // 2, len(real), len(every)):
         stages, totals = Counter(), {}
 
         def progress(stage, done, total, stages=stages, totals=totals):
             totals.setdefault(stage, (time.perf_counter(), total))
             stages[stage] = time.perf_counter() - totals[stage][0]
 
-        seconds = timed(lambda n=size, p=progress: compare_structures(dict(every[:n]), progress=p))
+        seconds, hits = timed(partial(compare_structures, dict(every[:size]), progress=progress))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
         print(
-            f"{size:,} chains: {seconds[0]:.1f} s, of which scanning "
+            f"{size:,} chains: {seconds:.1f} s, of which scanning "
             f"{stages['Scanning structures']:.1f} and aligning "
-            f"{stages['Aligning structures']:.1f}, for {totals['Aligning structures'][1]:,} pairs"
+            f"{stages['Aligning structures']:.1f}, for {totals['Aligning structures'][1]:,} pairs; "
+            f"{len(hits):,} hits, {peak:,.0f} MB",
+            flush=True,
         )
+        del hits
 
 
 def main():
