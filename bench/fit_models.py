@@ -38,7 +38,7 @@ def count_odds(library: Library) -> tuple[NDArray, NDArray]:
         shape = library.shape(protein)
         np.add.at(places, (shape.environment, shape.codes), 1)
         for other in map(library.shape, library.neighbours(protein)[:6:5]):
-            [(tmscore, ours, theirs, closeness)] = match(shape, [other])
+            [(tmscore, ours, theirs, closeness)] = match([(shape, other)])
             if tmscore > 0.6:
                 np.add.at(pairs, (shape.codes[ours], other.codes[theirs]), closeness > 0.6)
     places += 50 * places.sum(axis=0) / places.sum()
@@ -74,9 +74,14 @@ def main(data: Path) -> None:
     def try_all(item: tuple[int, Query]) -> list[list[tuple[str, NDArray, NDArray]]]:
         """Return the aligner, features and true terms of each candidate for some templates."""
         number, query = item
-        aligners, native, tried = Aligners(query, library), sources.chains[fold.held[number]], []
         listed = np.random.default_rng(number).permutation(listing.target[listing.query == number])
-        for template in listed[:TEMPLATES].tolist():
+        templates, native, tried = (
+            listed[:TEMPLATES].tolist(),
+            sources.chains[fold.held[number]],
+            [],
+        )
+        aligners = Aligners(query, templates, library)
+        for template in templates:
             evidence, xyz = aligners.align(template), fold.rest.chains[template].xyz
             tried.append(
                 [

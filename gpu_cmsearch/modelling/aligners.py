@@ -83,17 +83,29 @@ class Evidence(NamedTuple):
 
 
 class Aligners:
-    """Aligns one query to any number of templates."""
+    """Aligns one query to its templates, which must have coordinates."""
 
-    def __init__(self, query: Query, library: Library, embedder: Embedder | None = None) -> None:
+    def __init__(
+        self,
+        query: Query,
+        templates: Sequence[int],
+        library: Library,
+        embedder: Embedder | None = None,
+    ) -> None:
         codes = encode(query.sequence)
         self.query, self.codes = query, codes
         self._library, self._embedder = library, embedder
         # The same few intermediates come up for one template after another.
         self._by_profile = lru_cache(2 * _INTERMEDIATES)(lambda p: library.profile(p).align(codes))
+        self._vias = {template: self._intermediates(template) for template in templates}
+        pairs = [(via, template) for template, vias in self._vias.items() for via in vias]
+        library.profiles([*templates, *(via for via, _ in pairs)])
+        pairs = [pair for pair in pairs if library.sources.chains[pair[0]]]
+        shapes = [(library.shape(via), library.shape(template)) for via, template in pairs]
+        self._matches = dict(zip(pairs, match(shapes), strict=True))
 
     def align(self, template: int) -> Evidence:
-        """Run every aligner that applies. The template must have coordinates."""
+        """Run every aligner that applies."""
         scores = self._library.profile(template).scores[self.codes]
         candidates, support, total = [], np.zeros_like(scores), 0.0
         for candidate, table, weight in self._opinions(template, scores):
@@ -123,7 +135,7 @@ class Aligners:
 
         table = self._by_profile(template)
         yield Candidate(decode(table), Aligner.PROFILE), table, 1.0
-        for via in self._intermediates(template):
+        for via in self._vias[template]:
             table, likeness = self._through(via, template)
             weight = _INTERMEDIATE_WEIGHT * likeness / (1 + 1 / self.query.hits[via])
             yield Candidate(decode(table), Aligner.INTERMEDIATE, via), table, weight
@@ -152,7 +164,7 @@ class Aligners:
         if not library.sources.chains[via]:
             second = profile.align(encode(library.sequence(via)))
             return first @ second, float(second.max(axis=0).mean()) * _BY_SEQUENCE_SHARE
-        [(tmscore, theirs, ours, closeness)] = match(library.shape(via), [library.shape(template)])
+        tmscore, theirs, ours, closeness = self._matches[via, template]
         table = np.zeros((len(first), len(profile.gaps)), np.float32)
         table[:, ours] = first[:, theirs] * closeness
         return table, tmscore

@@ -106,12 +106,13 @@ class Builder:
         self, query: Query, templates: Sequence[int], only: Aligner | None = None
     ) -> dict[int, Model]:
         """Return a model for each usable template that some aligner, or the `only` one, aligns."""
-        aligners, library, models = Aligners(query, self.library, self._embedder), self.library, {}
+        library, models = self.library, {}
+        templates = [template for template in templates if self.can_use(query, template)]
+        aligners = Aligners(query, templates, library, self._embedder)
         ids, weights = library.sources.ids, library.tables.confidence
         for template in templates:
             structure = library.sources.chains[template]
-            if structure is None or not self.can_use(query, template):
-                continue
+            assert structure is not None
             evidence = aligners.align(template)
             candidates = [found for found in evidence.candidates if only in (None, found.aligner)]
             if not candidates:

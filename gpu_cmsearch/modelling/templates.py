@@ -1,6 +1,6 @@
 """A template as the aligners see it: which amino acids suit each position, and where gaps fall."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -89,11 +89,13 @@ class Match(NamedTuple):
     closeness: NDArray[np.float32]
 
 
-def match(first: Shape, others: Sequence[Shape]) -> list[Match]:
-    """Align one structure with each of some others."""
-    structures = Structures.joined([shape.structure for shape in (first, *others)])
-    second = np.arange(1, len(others) + 1)
-    found = align_structures(structures, np.zeros_like(second), second)
+def match(pairs: Sequence[tuple[Shape, Shape]]) -> list[Match]:
+    """Align pairs of structures. A call takes as long as ten more pairs in it would."""
+    if not pairs:
+        return []
+    structures = Structures.joined([shape.structure for pair in pairs for shape in pair])
+    first = np.arange(0, 2 * len(pairs), 2)
+    found = align_structures(structures, first, first + 1)
     rows = (slice(*bounds) for bounds in pairwise(found.starts.tolist()))
     return [
         Match(
@@ -124,15 +126,16 @@ class Profile(NamedTuple):
         return posterior(self.scores[codes], self.gaps)
 
 
-def structure_profile(shape: Shape, relatives: Sequence[Shape], tables: Parameters) -> Profile:
+def structure_profile(
+    shape: Shape, relatives: Iterable[tuple[Shape, Match]], tables: Parameters
+) -> Profile:
     """Average the odds over the residues at each position, in the chain and in structures like it.
 
     Gaps are dearer where residues are buried, regular, or kept by most of the relatives.
     """
     letters, places = tables.substitution[shape.codes], tables.environment[shape.environment]
     depth = np.ones(len(letters), np.float32)
-    for relative, found in zip(relatives, match(shape, relatives), strict=True):
-        tmscore, ours, theirs, closeness = found
+    for relative, (tmscore, ours, theirs, closeness) in relatives:
         trust = (tmscore - _LEAST_TMSCORE) / (_FULL_TMSCORE - _LEAST_TMSCORE)
         weights = closeness * min(max(trust, 0), 1)
         letters[ours] += weights[:, None] * tables.substitution[relative.codes[theirs]]
@@ -159,7 +162,26 @@ class Library:
     def __init__(self, sources: Sources, networks: Networks, tables: Parameters) -> None:
         self.sources, self.networks, self.tables = sources, networks, tables
         self.shape = lru_cache(_KEPT_PROTEINS)(self._shape)
-        self.profile = lru_cache(_KEPT_PROTEINS)(self._profile)
+        self._kept = lru_cache(_KEPT_PROTEINS)(lambda protein: list[Profile]())
+
+    def profile(self, protein: int) -> Profile:
+        return self.profiles([protein])[0]
+
+    def profiles(self, proteins: Sequence[int]) -> list[Profile]:
+        """Return profiles. The structures of those that are new are aligned together."""
+        kept = {protein: self._kept(protein) for protein in proteins}
+        new = {protein: self._relatives(protein) for protein in kept if not kept[protein]}
+        matches = iter(
+            match([(self.shape(p), other) for p, others in new.items() for other in others])
+        )
+        for protein, others in new.items():
+            relatives = [(other, next(matches)) for other in others]
+            kept[protein].append(
+                structure_profile(self.shape(protein), relatives, self.tables)
+                if self.sources.chains[protein]
+                else sequence_profile(self.sequence(protein), self.tables)
+            )
+        return [kept[protein][0] for protein in proteins]
 
     def sequence(self, protein: int) -> str:
         """Return the residues that have coordinates, or else all that are known."""
@@ -184,16 +206,15 @@ class Library:
         assert chain is not None
         return Shape.of(chain)
 
-    def _profile(self, protein: int) -> Profile:
+    def _relatives(self, protein: int) -> list[Shape]:
         if not (chain := self.sources.chains[protein]):
-            return sequence_profile(self.sequence(protein), self.tables)
+            return []
         usable = (
             other
             for other in self.neighbours(protein)
             if self.sources.chains[other] and self.fits(len(chain), other)
         )
-        relatives = [self.shape(other) for other in islice(usable, _RELATIVES)]
-        return structure_profile(self.shape(protein), relatives, self.tables)
+        return [self.shape(other) for other in islice(usable, _RELATIVES)]
 
 
 @fast_math_kernel

@@ -71,7 +71,7 @@ def test_structures_are_aligned_across_a_deletion():
     rng = np.random.default_rng(1)
     chain, kept = random_chain(rng, 90), np.r_[3:40, 45:90]
     other = Chain("A" * len(kept), moved(rng, chain.xyz[kept]))
-    [(tmscore, ours, theirs, closeness)] = match(Shape.of(chain), [Shape.of(other)])
+    [(tmscore, ours, theirs, closeness)] = match([(Shape.of(chain), Shape.of(other))])
     assert (ours == kept[theirs]).all()
     assert tmscore == pytest.approx((1 + len(kept) / 90) / 2, abs=1e-3)
     assert closeness.min() > 0.99
@@ -89,7 +89,8 @@ def test_relatives_let_a_sequence_align_that_is_nothing_like_the_template():
     codes = encode(mutate(rng, "".join(ancestor.sequence[i] for i in kept), 0.3))
 
     def right(relatives):
-        profile = structure_profile(template, relatives, fitted())
+        matches = match([(template, relative) for relative in relatives])
+        profile = structure_profile(template, zip(relatives, matches, strict=True), fitted())
         return (decode(posterior(profile.scores[codes], profile.gaps)) == kept).mean()
 
     assert right([]) < 0.5 < 0.85 < right(relatives)

@@ -1,6 +1,7 @@
 """The structure aligner's primitives on all CPU threads."""
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ def fit(
     sums = np.empty(len(jobs), np.float32)
 
     def work(part: slice) -> None:
-        scratch = _registers(6 * int(jobs[part, 1].max())), _registers(15)
+        scratch = _registers(6 * int(jobs[part, 1].max()), 15)
         given = jobs[part], partners, squares[part], windows, fits
         fit_jobs(points, *given, motions[part], sums[part], *scratch)
 
@@ -39,7 +40,7 @@ def pair_up(
 ) -> None:
     def work(part: slice) -> None:
         height, width = int(jobs[part, 1].max()) + PASS, int(jobs[part, 3].max())
-        scratch = _registers(13), _registers(3 * height), _registers(4 * width)
+        scratch = _registers(13, 3 * height, 4 * width)
         bits = np.empty(2 * height * width, np.uint16)
         pair_jobs(points, jobs[part], motions[part], squares[part], partners, *scratch, bits)
 
@@ -60,9 +61,12 @@ def trim(
     return terms, stretches
 
 
-def _registers(count: int) -> NDArray[np.float32]:
+def _registers(*counts: int) -> list[NDArray[np.float32]]:
+    """Return arrays of so many registers of zeros."""
     lanes = register_count(np.float32)
-    return new_panel(count * lanes // lane_count(np.float32) + 1, np.float32).reshape(-1, lanes)
+    whole = new_panel(sum(counts) * lanes // lane_count(np.float32) + 1, np.float32)
+    bounds = pairwise(accumulate(counts, initial=0))
+    return [whole.reshape(-1, lanes)[first:stop] for first, stop in bounds]
 
 
 def _in_parts(work: Callable[[slice], None], cells: NDArray) -> None:

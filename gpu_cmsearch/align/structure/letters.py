@@ -62,8 +62,9 @@ def _largest(features: NDArray, weights: NDArray) -> NDArray:
     for i in range(len(features)):
         scores[:] = 0
         for feature in range(FEATURES):
-            for letter in range(LETTERS):
-                scores[letter] += features[i, feature] * weights[feature, letter]
+            value, row = features[i, feature], weights[feature]
+            for letter in range(len(row)):
+                scores[letter] += value * row[letter]
         letters[i] = scores.argmax()
     return letters
 
