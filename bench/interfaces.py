@@ -50,6 +50,7 @@ def commands(f: Path) -> Iterator[tuple[str, list[Any]]]:
     yield "`add`, the queries' hits", ["add", db, "--sequence-hits", queries]
     yield "`build`, PDB files", ["build", raw, "--structures", f / "pdb"]
     yield "`search`, FASTA", ["search", raw, fasta]
+    yield "`search`, one structure", ["search", raw, f / "pdb" / "f0_m0.pdb"]
     yield "`model`", ["model", raw, fasta, "--max-evalue", 1, "-o", tempfile.mkdtemp(dir=f)]
     yield "`calibrate`", ["calibrate", f / "scores.h5", "--labels", f / "labels.tsv", "-o", f / "c"]
 

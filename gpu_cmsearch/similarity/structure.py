@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.core.hits import Hits, details
+from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.runtime.progress import Progress, silent
@@ -58,8 +58,17 @@ def compare_structures(
     spelt = prepare(names, [chains[name] for name in names], is_new, progress)
     found = among(spelt, is_new, BlockRunner(checkpoint, progress, mapper), backend)
     searched = np.flatnonzero(is_new)
-    ends = found.query, found.target
-    return Hits.from_codes(found.kind, names, *ends, searched=searched, **details([found]))
+    return Hits.from_codes(
+        found.kind,
+        names,
+        found.query,
+        found.target,
+        found.value,
+        searched=searched,
+        ranges=found.ranges,
+        pieces=found.pieces,
+        tmscores=found.tmscores,
+    )
 
 
 def prepare(
@@ -89,16 +98,22 @@ def prepare(
 
 def among(spelt: Spelt, new: NDArray[np.bool_], runner: BlockRunner, backend: str) -> Pairs:
     """Return the hits between proteins of which one, the query, is `new`."""
-    spelling = spelt.spelling
-    is_new, everyone = new[spelling.proteins], np.arange(len(spelling))
-    pairs = _chosen(spelt, everyone[is_new], spelt, everyone, runner, backend)
-    picked = _chosen(spelt, everyone[~is_new], spelt, everyone[is_new], runner, backend)
-    # With the later chain first, a pair's score is the same in any set.
-    low, high = np.sort(np.concatenate([pairs, picked]).astype(np.int64)).T
-    codes = np.unique((high << 32 | low)[low != high])
-    pairs = np.stack([codes >> 32, codes & 0xFFFFFFFF], axis=1).astype(np.int32)
+    pairs = _unordered_pairs(spelt, new[spelt.spelling.proteins], runner, backend)
     found = superpose(spelt, spelt, pairs, _least(spelt), runner, backend)
     return found.turned(~new[found.query]).best()
+
+
+def _unordered_pairs(
+    spelt: Spelt, new: NDArray[np.bool_], runner: BlockRunner, backend: str
+) -> NDArray[np.int32]:
+    """Return each pair once. With the later chain first, its score is the same in any set."""
+    everyone = np.arange(len(new))
+    pairs = _chosen(spelt, everyone[new], spelt, everyone, runner, backend)
+    picked = _chosen(spelt, everyone[~new], spelt, everyone[new], runner, backend)
+    low, high = np.sort(np.concatenate([pairs, picked])).T
+    codes = np.sort((high.astype(np.int64) << 32 | low)[low != high])
+    codes = codes[np.diff(codes, prepend=-1) > 0]
+    return np.stack([codes >> 32, codes & 0xFFFFFFFF], axis=1, dtype=np.int32)
 
 
 def against(

@@ -42,13 +42,9 @@ def superpose(
 ) -> Pairs:
     """Return, unsorted, the hits of the (query, subject) chains that score at least `least`."""
     sides = queries.spelling, subjects.spelling
-    lengths = np.stack([side.lengths[chains] for side, chains in zip(sides, pairs.T, strict=True)])
-    longer, shorter = lengths.max(axis=0), lengths.min(axis=0)
-    cells = longer * (shorter + _CELLS_OF_A_RESIDUE)
-    order = np.lexsort((shorter, (np.log(longer) * _BAND).astype(int)))
-    pairs, cells = pairs[order], cells[order]
-    backend, scale, local = runner.device(backend, costs.superposing(cells.sum()))
-    budget = np.clip(cells.sum() / _FEWEST_BLOCKS, _LEAST_CELLS, _BLOCK_CELLS) * scale**2
+    pairs, cells = _by_length(pairs, sides[0].lengths, sides[1].lengths)
+    backend, scale, local = runner.device(backend, costs.superposing(cells.sum(dtype=float)))
+    budget = np.clip(cells.sum(dtype=float) / _FEWEST_BLOCKS, _LEAST_CELLS, _BLOCK_CELLS) * scale**2
     blocks = split(cells, budget)
 
     def item(block: int) -> _Block:
@@ -81,6 +77,14 @@ def superpose(
         Pieces(np.arange(len(tmscores) + 1), gathered("spans", 0, 4), *runs),
         tmscores=tmscores,
     )
+
+
+def _by_length(pairs: NDArray, first: NDArray, second: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the pairs in the order that suits the aligner, and their costs, given the lengths."""
+    lengths = first.astype(np.int32)[pairs[:, 0]], second.astype(np.int32)[pairs[:, 1]]
+    longer, shorter = np.maximum(*lengths), np.minimum(*lengths)
+    order = np.lexsort((shorter.astype(np.int16), (np.log(longer) * _BAND).astype(np.int16)))
+    return pairs[order], (longer * (shorter + _CELLS_OF_A_RESIDUE))[order]
 
 
 def _align(block: _Block) -> NDArray:

@@ -1,9 +1,11 @@
+import threading
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.runtime.threads import split
+from gpu_cmsearch.runtime.threads import split, thread_map
 from gpu_cmsearch.similarity.sequence import compare_sequences
 from gpu_cmsearch.similarity.structure import compare_structures
 from tests.support.proteins import make_families, sequences
@@ -43,6 +45,13 @@ def test_split_covers_everything_within_the_budget(costs, budget):
     runs = [costs[run] for run in split(costs, budget)]
     assert [cost for run in runs for cost in run] == costs
     assert all(run and sum(run[:-1]) < budget for run in runs)
+
+
+def test_work_within_a_pool_stays_on_its_thread():
+    def threads(_):
+        return {threading.get_ident(), *thread_map(lambda _: threading.get_ident(), range(9))}
+
+    assert [len(used) for used in thread_map(threads, range(5))] == [1] * 5
 
 
 @pytest.mark.parametrize("compare", [by_sequence, by_structure])
