@@ -234,3 +234,13 @@ def test_the_command_takes_a_foldseek_database_and_spares_its_files(db, tmp_path
     )
     assert header[-2:] == ["qtmscore", "ttmscore"]
     assert (first[0], family(first[1]), float(first[-1]) > 0.7) == ("f3_m4", "f3", True)
+
+
+def test_a_database_with_embeddings(tmp_path, caplog):
+    centres = np.random.default_rng(1).normal(size=(12, 16))
+    vectors = {name: centres[int(family(name)[1:])] + RNG.normal(0, 0.3, 16) for name in ALL}
+    known, asked = ({name: vectors[name] for name in names} for names in (KNOWN, QUERIES))
+    with Database.build(tmp_path / "db.h5", structures=KNOWN, embeddings=known) as other:
+        assert listed(other.search(QUERIES, embeddings=asked)) == RELATIVES
+        assert listed(other.search(QUERIES)) == RELATIVES
+    assert caplog.text.count("no embeddings: fitting E-values without them") == 1
