@@ -23,7 +23,7 @@ from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, c
 from gpu_cmsearch.similarity.language_model import load_model, pinned
 from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.similarity.spelling import spell_chains
+from gpu_cmsearch.similarity.spelling import can_be_compared
 from gpu_cmsearch.similarity.structure import prepare
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def upgrade(path: Path, work: Work) -> bool:
         whole = store.comparisons().cover(record) and store.index() is not None
         whole &= store.backgrounds() is not None or not any(record.given.sequences)
         if store.structure_ranker() is None:
-            whole &= not len(spell_chains(record.given.chains).spelling)
+            whole &= not any(map(can_be_compared, record.given.chains))
         if whole and store.version == VERSION:
             return False
     rewrite(path, None, work)

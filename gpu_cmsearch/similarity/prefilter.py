@@ -4,7 +4,6 @@ Whether a pair passes depends on its two chains alone. Only where more pass than
 holds do the other chains matter. That keeps all but this scan in proportion to their number.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import Array, expand, namespace, offsets, to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, nearest
 from gpu_cmsearch.runtime.threads import split
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.spelling import Spelling
@@ -58,11 +58,11 @@ def choose_pairs(
     backend, scale, local = runner.device(backend, costs.aligning(lengths.sum() * float(residues)))
     budget = max(_BLOCK_CELLS / residues, _FEWEST_QUERY_RESIDUES) * scale
     blocks = split(np.maximum(lengths / budget, len(among) / _BLOCK_PAIRS / scale), 1)
-    shared = lru_cache(1)(lambda: _letters(subjects, among))  # So that a cluster sends it once.
+    shared = _letters(subjects, among)  # One object, so that a cluster sends it once.
     results = runner.run(
         "Scanning structures",
         _scan,
-        lambda block: _Scan(_letters(queries, asking[blocks[block]]), shared(), shortlist, backend),
+        lambda block: _Scan(_letters(queries, asking[blocks[block]]), shared, shortlist, backend),
         [len(asking[block]) for block in blocks],
         inputs=[asking, among, *(a for s in (queries, subjects) for a in (s.starts, s.letters))],
         local=local if blocks[1:] else map,
@@ -95,11 +95,9 @@ def _scan(block: _Scan) -> NDArray[np.int32]:
     full = xp.flatnonzero(scores == SATURATED)
     full = full[_has_more(query[full], block.shortlist)]
     scores[full] = score_pairs(queries, tables, query[full], subject[full])
-    margins = scores - marks[query, subject]
-    order = xp.argsort(query * 2**32 - margins, kind="stable")
-    ranks = xp.arange(len(query)) - xp.searchsorted(query, query)
-    kept = order[ranks < block.shortlist]
-    return to_host(xp.stack([query[kept], subject[kept]], axis=1).astype(np.int32))
+    margins = scores - marks[query, subject] + float(SATURATED)  # A matrix holds positive values.
+    kept = nearest(from_entries(query, subject, margins, marks.shape), block.shortlist, np.inf)
+    return to_host(xp.stack([entry_rows(kept), kept.indices], axis=1))
 
 
 def _pass_marks(first: Array, second: Array) -> Array:

@@ -4,7 +4,6 @@ A structure aligner counts the residues that have coordinates. A sequence may st
 has the loops that were not seen.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 
@@ -28,9 +27,9 @@ def in_sequence_numbering(sources: Sources) -> Sources:
     if all(table.ranges is None for table in sources.structure_pairs):
         return sources
     seen = [chain.sequence if chain else "" for chain in sources.chains]
-    moved = _mover(seen, sources.sequences, np.ones(len(seen), bool))
-    tables = (moved(t, range_owners(t.query, t.target)) for t in sources.structure_pairs)
-    return replace(sources, structure_pairs=tuple(tables))
+    everyone = np.ones(len(seen), bool)
+    tables = _moved(sources.structure_pairs, everyone, seen, sources.sequences, queries_too=True)
+    return replace(sources, structure_pairs=tables)
 
 
 def with_sequence_ranges(
@@ -38,30 +37,36 @@ def with_sequence_ranges(
 ) -> Pairs:
     """Move the ranges of the `wanted` targets of queries' hits, given their chains' residues."""
     wanted = wanted & (np.bincount(hits.target, minlength=len(wanted)) > 0)
-    return _mover(seen, sequences, wanted)(hits, range_owners(np.full(len(hits), -1), hits.target))
+    return _moved((hits,), wanted, seen, sequences, queries_too=False)[0]
 
 
-def _mover(
-    seen: list[str], sequences: list[str], wanted: NDArray[np.bool_]
-) -> Callable[[Pairs, NDArray], Pairs]:
-    """Return what moves a table's ranges, given the protein of each of their numbers, or -1."""
+def _moved(
+    tables: tuple[Pairs, ...],
+    wanted: NDArray[np.bool_],
+    seen: list[str],
+    sequences: list[str],
+    *,
+    queries_too: bool,
+) -> tuple[Pairs, ...]:
+    """Move the ranges of the `wanted` proteins: as targets, and if they are such, as queries."""
     differ = wanted & [bool(a and b and a != b) for a, b in zip(seen, sequences, strict=True)]
     if not differ.any():
-        return lambda table, owners: table
+        return tables
     chains, whole = (Sequences.of(list(compress(texts, differ))) for texts in (seen, sequences))
-    places, own = _places(chains, whole), np.append(numbering(differ), -1)
+    places, own = _places(chains, whole), numbering(differ)
 
-    def moved(table: Pairs, owners: NDArray) -> Pairs:
+    def moved(table: Pairs) -> Pairs:
         if table.ranges is None:
             return table
-        ranges, ends = table.ranges.copy(), own[owners]
+        query = own[table.query] if queries_too else np.full(len(table), -1)
+        ranges, ends = table.ranges.copy(), range_owners(query, own[table.target])
         at = (ends >= 0) & (ranges > 0)
         ranges[at] = places[
             chains.starts[ends[at]] + np.minimum(ranges[at], chains.lengths[ends[at]]) - 1
         ]
         return replace(table, ranges=ranges)
 
-    return moved
+    return tuple(map(moved, tables))
 
 
 def _places(chains: Sequences, whole: Sequences) -> NDArray:

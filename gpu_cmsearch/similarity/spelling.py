@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.structure.letters import spell
 from gpu_cmsearch.align.structure.traces import Structures
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.numbering import Protein
@@ -88,8 +89,6 @@ class Chosen:
 
 def spell_chains(chains: Sequence[Chain | None], progress: Progress = silent) -> Spelt:
     """Chain i is protein i's. One with too few confident residues is left out."""
-    from gpu_cmsearch.align.structure.letters import spell
-
     kept = {i: _confident(chain) for i, chain in enumerate(chains) if chain}
     proteins = sorted((i for i in kept if len(kept[i])), key=lambda i: len(kept[i]))
     sequences = Sequences.of([chain.sequence if chain else "" for chain in chains])
@@ -106,6 +105,11 @@ def spell_chains(chains: Sequence[Chain | None], progress: Progress = silent) ->
     places = np.concatenate([np.zeros(0, int), *map(kept.__getitem__, proteins)], dtype=np.int16)
     spelling = Spelling(np.array(proteins, Protein), starts, places, np.concatenate(letters))
     return Spelt(spelling, sequences, xyz)
+
+
+def can_be_compared(chain: Chain | None) -> bool:
+    """Tell whether `spell_chains` would keep a chain."""
+    return chain is not None and len(_confident(chain)) > 0
 
 
 def _confident(chain: Chain) -> NDArray[np.intp]:
