@@ -10,6 +10,7 @@ from gpu_cmsearch.core.hits import Hits, merge
 from gpu_cmsearch.core.limits import MAX_PROTEINS
 from gpu_cmsearch.io import resaved
 from gpu_cmsearch.io.hits import hhr, hmmer, table, tmalign
+from gpu_cmsearch.io.hits.aligned import with_ties_settled
 from gpu_cmsearch.io.hits.columns import Reading, Request, Side
 from gpu_cmsearch.io.text import open_text
 
@@ -31,24 +32,36 @@ def read_hits(
 
     Args:
         side: What was compared. It decides which value is taken where a file has several.
+            Only tables of structure hits have their alignments read, into `pieces`.
         columns: The columns of tables that do not name theirs, in the tool's own names.
         score: The column to use, what it means, or both as `COLUMN=MEANING`.
         evalues: Where a sequence hit's value is something else, keep its E-value in `reported`.
     """
     request = Request(side, columns, score, evalues and side == "sequence")
     groups: dict[tuple[str, str], list[tuple[Path, Hits]]] = defaultdict(list)
+    bad_rows, example = 0, ""
     for path in _files(paths):
-        hits, form, column = _read(path, request)
+        hits, form, column, bad_lines = _read(path, request)
         groups[form, column].append((path, hits))
+        if len(bad_lines):
+            bad_rows += len(bad_lines)
+            example = example or f"{path}, line {bad_lines[0]}"
     for (form, column), files in groups.items():
         source = files[0][0] if len(files) == 1 else f"{len(files):,} files"
         rows = sum(len(hits) for _, hits in files)
         logger.info("Read %s rows from %s (%s; %s).", f"{rows:,}", source, form, column)
+    if bad_rows:
+        logger.warning(
+            "Kept %s without an alignment, as it is malformed or does not span the row's ranges. "
+            "See %s.",
+            "1 hit" if bad_rows == 1 else f"{bad_rows:,} hits",
+            example,
+        )
     tables = [hits for files in groups.values() for _, hits in files]
     merged = merge([hits for hits in tables if hits.ids] or tables[:1])
     if any(len(hits.ids) > MAX_PROTEINS for hits in merged):
         raise LimitError(f"The {side} hits name more than {MAX_PROTEINS:,} proteins.")
-    return merged
+    return [with_ties_settled(hits) for hits in merged]
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:

@@ -25,17 +25,22 @@ _NUMBER = r"^(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 
 
 class Layout(NamedTuple):
-    """The columns to read, counted from 0. `ranges` has four of them, or none."""
+    """The columns to read, counted from 0. `ranges` has four of them, or none.
+
+    `alignment` is as `columns.find_alignment` returns it.
+    """
 
     query: int
     target: int
     value: Value
     ranges: tuple[int, ...] = ()
+    alignment: tuple[int, ...] = ()
 
     @property
     def used(self) -> list[int]:
         beside = () if self.value.evalue_at is None else (self.value.evalue_at,)
-        return sorted({self.query, self.target, *self.value.at, *beside, *self.ranges})
+        ids = self.query, self.target
+        return sorted({*ids, *self.value.at, *beside, *self.ranges, *self.alignment})
 
 
 class Part(NamedTuple):

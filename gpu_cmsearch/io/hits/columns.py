@@ -40,6 +40,15 @@ _NAMES = {
     "tend": "tend send targetend subjectend endofalignmentinsubject",
 }
 _ROLES = {role: names.split() for role, names in _NAMES.items()}
+# The columns that hold an alignment, best first. MMseqs2's `qseq` and `tseq` are whole sequences.
+_ALIGNMENTS = (
+    ("cigar",),
+    ("qaln", "taln"),
+    ("qseqgapped", "sseqgapped"),
+    ("querysequencewithgaps", "subjectsequencewithgaps"),
+    ("queryseq", "subjectseq"),
+    ("qseq", "sseq"),
+)
 
 
 class Meaning(NamedTuple):
@@ -83,11 +92,15 @@ class Request(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A file's hits, and for the user the name of its format and of the value taken."""
+    """A file's hits, and for the user the name of its format and of the value taken.
+
+    `bad_lines` are those whose alignment could not be used.
+    """
 
     hits: Hits
     form: str
     column: str
+    bad_lines: Sequence[int] | NDArray[np.int64] = ()
 
 
 @dataclass(frozen=True)
@@ -124,6 +137,12 @@ class Value:
 def find(keys: Sequence[str], role: str) -> int | None:
     """Return the column that has a role, given each column's `column_key`."""
     return find_column(keys, _ROLES.get(role, ()))
+
+
+def find_alignment(keys: Sequence[str]) -> tuple[int, ...]:
+    """Return the column of CIGARs, or the query's and the target's of gapped letters, or none."""
+    names = next((names for names in _ALIGNMENTS if set(names) <= set(keys)), ())
+    return tuple(map(keys.index, names))
 
 
 def names_ids(keys: Sequence[str]) -> bool:

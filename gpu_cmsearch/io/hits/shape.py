@@ -21,6 +21,7 @@ from gpu_cmsearch.io.hits.columns import (
     Request,
     choose_value,
     find,
+    find_alignment,
     listing,
     names_ids,
     parse_columns,
@@ -37,6 +38,8 @@ class TableFormat(NamedTuple):
     Attributes:
         start: The line of the first row, or of whatever follows the titles and the header.
         header: The header's line, which joined files repeat; "" if there is none.
+        may_be_ungapped: The alignment's columns have names that BLAST gives to gapped letters,
+            and DIAMOND or people to letters without their gaps.
     """
 
     form: str
@@ -46,6 +49,7 @@ class TableFormat(NamedTuple):
     start: int
     header: str
     layout: Layout
+    may_be_ungapped: bool
 
 
 def find_shape(text: Text, request: Request, fields: str | None) -> TableFormat:
@@ -91,10 +95,14 @@ def find_shape(text: Text, request: Request, fields: str | None) -> TableFormat:
         raise InputError(f"{text.path} lacks the query's or the target's id: {listing(names)}.")
     ends = [find(keys, role) for role in ("qstart", "qend", "tstart", "tend")]
     ranges = tuple(at for at in ends if at is not None) if None not in ends else ()
-    layout = Layout(query, target, choose_value(text, names, request), ranges)
+    value = choose_value(text, names, request)
+    alignment = find_alignment(keys) if ranges and request.side == "structure" else ()
+    layout = Layout(query, target, value, ranges, () if {*alignment} & {*value.at} else alignment)
+    doubted = ("qseq",) if fields else ("qseq", "queryseq")
+    may_be_ungapped = any(keys[at] in doubted for at in alignment)
     start = rows[0].line if rows else len(head) + 1
     line = head[header.line - 1].strip() if header else ""
-    return TableFormat(form, separator, names, width, start, line, layout)
+    return TableFormat(form, separator, names, width, start, line, layout, may_be_ungapped)
 
 
 def _name_columns(text: Text, request: Request, rows: Sequence[Row]) -> tuple[str, list[str]]:

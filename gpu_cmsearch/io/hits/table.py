@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, Kind
 from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import SPACES, column_key, split
+from gpu_cmsearch.io.hits import aligned
 from gpu_cmsearch.io.hits.cells import Lines, Part, collect, decode
 from gpu_cmsearch.io.hits.columns import Reading, Request, find
 from gpu_cmsearch.io.hits.shape import FIELDS, TableFormat, find_shape
@@ -33,11 +35,14 @@ def read(text: Text, request: Request) -> Reading:
     """Read a table, a block of lines to a thread."""
     shape = find_shape(text, request, _find_fields(text))
     comments = _Comments(text)
+    alignments: list[aligned.Aligned] = []
 
     def parts() -> Iterator[Part]:
         last = b""
-        for part, dropped, data in thread_map(lambda b: _parse(text, shape, b), text.blocks):
+        for part, found, dropped, data in thread_map(lambda b: _parse(text, shape, b), text.blocks):
             comments.read(dropped)
+            if found:
+                alignments.append(found)
             last = last[-(1 << 16) :] + data if len(data) < 1 << 16 else data
             yield part
         comments.check_end()
@@ -48,7 +53,8 @@ def read(text: Text, request: Request) -> Reading:
     hits = collect(text, value.meaning.kind, parts(), comments.hitless)
     if column_key(value.name) == "evalue":
         _check_evalue_column(text, request, shape, hits)
-    return Reading(hits, shape.form, str(value))
+    pieces, bad_lines = aligned.join(alignments, needs_gap=shape.may_be_ungapped)
+    return Reading(replace(hits, pieces=pieces), shape.form, str(value), bad_lines)
 
 
 def _find_fields(text: Text) -> str | None:
@@ -65,8 +71,10 @@ def _bare(comment: str) -> str:
     return comment.strip('" \t,;')
 
 
-def _parse(text: Text, shape: TableFormat, block: Block) -> tuple[Part, list[str], bytes]:
-    """Return a block's rows, the lines that are not rows, and its text."""
+def _parse(
+    text: Text, shape: TableFormat, block: Block
+) -> tuple[Part, aligned.Aligned | None, list[str], bytes]:
+    """Return a block's rows, their alignments, the lines that are not rows, and its text."""
     layout, lines = shape.layout, Lines.of(text, block).after(shape.start - 1)
     cells = None
     if shape.separator != SPACES and b"#" not in block.data:
@@ -78,7 +86,10 @@ def _parse(text: Text, shape: TableFormat, block: Block) -> tuple[Part, list[str
         lines = lines.without(_not_rows(shape))
         cells = _split(lines, shape, {})
     part = lines.to_part(cells, layout, csv=shape.separator in ",;")
-    return part, lines.dropped, block.data
+    found = None
+    if layout.alignment and part.ranges is not None:
+        found = aligned.parse([cells[i] for i in layout.alignment], part.ranges, lines.numbers)
+    return part, found, lines.dropped, block.data
 
 
 def _not_rows(shape: TableFormat) -> str:
@@ -182,7 +193,10 @@ def _check_last_cell(text: Text, shape: TableFormat, data: bytes) -> None:
 
     Spreadsheets save files so. In a file that is otherwise as a tool writes it, a last number
     that stops short of the form of all the numbers above it (`8.4E-0`, `0.75` of `0.7560`) is cut.
+    An alignment has no such form, and its ranges show whether it is whole.
     """
+    if shape.width - 1 in shape.layout.alignment:
+        return
     fewest, most = _ROWS_TO_COMPARE
     rows = [line.split(b"\t") for line in data.rsplit(b"\n", most + 1)[1:-1]]
     if text.retyped or shape.separator != "\t" or not rows or len(rows[-1]) != shape.width:
