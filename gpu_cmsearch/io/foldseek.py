@@ -1,8 +1,8 @@
-"""Reads the sequences and C-alphas of a Foldseek database.
+"""Reads the sequences, C-alphas and 3Di letters of a Foldseek database.
 
-`db` holds sequences, `db_h` headers and `db_ca` coordinates. Each of these tables is MMseqs2's:
-a data file of entries that end in a zero byte, an `.index` of key, offset and length, and a
-`.dbtype`. The 3Di letters in `db_ss` are not needed.
+`db` holds sequences, `db_h` headers, `db_ca` coordinates and `db_ss` 3Di letters. Each of these
+tables is MMseqs2's: a data file of entries that end in a zero byte, an `.index` of key, offset and
+length, and a `.dbtype`. A database that ProstT5 made from sequences has no `db_ca`.
 """
 
 import os
@@ -23,10 +23,11 @@ from gpu_cmsearch.io.coordinates import Trace
 from gpu_cmsearch.io.faults import DamagedError
 from gpu_cmsearch.runtime.progress import Progress
 
-_PART = re.compile(
-    r"(?s)(.+?)(?:_(?:h|ss|ca|clu|aln|mapping|taxonomy))*"
+_ENDINGS = (
+    r"(?:_(?:h|ss|ca|clu|aln|mapping|taxonomy))*"
     r"(?:\.(?:idx|index|dbtype|lookup|source|version|\d+))*"
 )
+_PART = re.compile(rf"(?s)(.+?){_ENDINGS}")
 # A `.dbtype` is one 32-bit number: the type in its low half, and flags in its high half.
 _AMINO_ACIDS, _C_ALPHAS = 0, 101
 _COMPRESSED, _PADDED = 1 << 31, 8 << 16
@@ -41,6 +42,11 @@ def database_of(path: Path) -> Path | None:
         if any(os.path.exists(f"{prefix}{part}.index") for part in ("_h", "_ca")):
             return prefix
     return None
+
+
+def is_part(path: Path, prefix: Path) -> bool:
+    """Tell a database's own files, such as `db_ss.index`, from others, such as `db.fasta`."""
+    return re.fullmatch(re.escape(prefix.name) + _ENDINGS, path.name) is not None
 
 
 def has_structures(prefix: Path) -> bool:
@@ -64,26 +70,53 @@ def read_database(prefix: Path, progress: Progress) -> Iterator[Trace]:
         InputError: If a part is missing, or of a kind that is not read.
         DamagedError: If a part is cut, or the parts do not agree.
     """
-    if not any(os.path.exists(f"{prefix}_ca{end}") for end in ("", ".0", ".index")):
+    if not _has_table(prefix, "_ca"):
         raise InputError(
             f"The database {prefix} has no coordinates: {prefix.name}_ca is missing, as when "
             "MMseqs2, or Foldseek with ProstT5, makes one from sequences. Give the structure "
-            "files, or a table of Foldseek's hits."
+            "files, or a table of Foldseek's hits. Beside a table of its hits, a database that "
+            "ProstT5 made can be given as --structure-letters."
         )
     with ExitStack() as files:
         sequences = _Table(prefix, "", _AMINO_ACIDS, files)
         headers = _Table(prefix, "_h", None, files)
         coordinates = _Table(prefix, "_ca", _C_ALPHAS, files)
-        keys = sequences.keys
-        for done, key in enumerate(keys, 1):
-            # Lower case marks residues that Foldseek leaves out of its own prefilter.
-            letters = sequences[key].removesuffix(b"\n").upper()
-            words = headers[key].decode(errors="replace").split(maxsplit=1)
-            if not words or (letters and not letters.isalpha()):
-                raise DamagedError(f"entry {key} has no name, or a sequence that is not letters")
-            yield Trace(words[0], letters.decode(), _xyz(coordinates[key], len(letters), words[0]))
-            if done % 1000 == 0 or done == len(keys):
-                progress(f"Reading {prefix.name}", done, len(keys))
+        for key, name, letters in _entries(prefix, sequences, headers, progress):
+            yield Trace(name, letters, _xyz(coordinates[key], len(letters), name))
+
+
+def read_3di(prefix: Path, progress: Progress) -> Iterator[tuple[str, str]]:
+    """Yield each entry's name and 3Di letters. It raises as `read_database` does."""
+    if not _has_table(prefix, "_ss"):
+        raise InputError(
+            f"The database {prefix} has no 3Di letters: {prefix.name}_ss is missing, as when "
+            "MMseqs2 makes one. Make it with `foldseek createdb`."
+        )
+    with ExitStack() as files:
+        states = _Table(prefix, "_ss", _AMINO_ACIDS, files)
+        headers = _Table(prefix, "_h", None, files)
+        for _, name, letters in _entries(prefix, states, headers, progress):
+            yield name, letters
+
+
+def _has_table(prefix: Path, part: str) -> bool:
+    return any(os.path.exists(f"{prefix}{part}{end}") for end in ("", ".0", ".index"))
+
+
+def _entries(
+    prefix: Path, sequences: "_Table", headers: "_Table", progress: Progress
+) -> Iterator[tuple[int, str, str]]:
+    """Yield each key, the first word of its header, and its letters in upper case."""
+    keys = sequences.keys
+    for done, key in enumerate(keys, 1):
+        # Lower case marks residues that Foldseek leaves out of its own prefilter.
+        letters = sequences[key].removesuffix(b"\n").upper()
+        words = headers[key].decode(errors="replace").split(maxsplit=1)
+        if not words or (letters and not letters.isalpha()):
+            raise DamagedError(f"entry {key} has no name, or a sequence that is not letters")
+        yield key, words[0], letters.decode()
+        if done % 1000 == 0 or done == len(keys):
+            progress(f"Reading {prefix.name}", done, len(keys))
 
 
 def _xyz(entry: bytes, length: int, name: str) -> NDArray[np.float32]:
