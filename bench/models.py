@@ -68,7 +68,7 @@ def held_out(sources: Sources, count: int) -> Iterator[tuple[Path, dict[str, Cha
         path, index = Path(folder, "db.h5"), derive(rest, Options.of(), get_backend("auto"))
         tables, subjects = np.zeros(len(rest), bool), Comparer().subjects(rest.sequences)
         record = Record(index.options, (), rest, tables, tables, [""] * len(rest), {}, {})
-        write_store(path, record, Comparisons(), index, subjects, spell_chains([]), None)
+        write_store(path, record, Comparisons(), index, subjects, spell_chains([]), None, None)
         yield path, {sources.ids[i]: sources.chains[i] for i in some}
 
 

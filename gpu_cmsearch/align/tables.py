@@ -41,6 +41,11 @@ GAPPED_LAMBDA, GAPPED_K = 0.267, 0.041
 """The Karlin-Altschul parameters of BLOSUM62 with the gaps of `Tables.of`."""
 
 
+def log_pvalues(scores: Array, cells: Array) -> Array:
+    """Return ln(K m n) - λ S of such scores, given the products of the two lengths."""
+    return namespace(scores).log(GAPPED_K * cells.clip(1)) - GAPPED_LAMBDA * scores
+
+
 @dataclass(frozen=True, eq=False)
 class Tables:
     """Position p of subject i gives letter a the score `rows[positions[starts[i] + p], a]`.
@@ -48,7 +53,8 @@ class Tables:
     Profiles have a row for each position. Plain sequences share the rows of one matrix.
 
     Attributes:
-        rows: (rows, letters) int8, within ±`LARGEST`, with at most 32 letters.
+        rows: (rows, letters) int8, within ±`LARGEST`, with at most 32 letters for `scan`. The CPU
+            aligns pairs in any number.
         positions, starts: int32 and int64.
         gap_open, gap_extend: A gap of k residues costs `gap_open + k * gap_extend`.
     """

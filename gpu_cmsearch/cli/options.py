@@ -45,6 +45,19 @@ Sequences = Annotated[
     list[Path] | None,
     typer.Option(help="FASTA, compared here if no table has them. May be repeated."),
 ]
+StructureLetters = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FASTA",
+        help="3Di letters, for better profiles; or a Foldseek database. May be repeated.",
+    ),
+]
+ProfilesOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--profiles/--no-profiles", help="Search sequences against profiles, or by BLOSUM62."
+    ),
+]
 LabelsOption = Annotated[
     list[Path] | None,
     typer.Option(help="SCOP, CATH or ECOD codes, or their names. May be repeated."),

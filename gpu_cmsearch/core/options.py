@@ -23,6 +23,7 @@ class Options:
         joint: Queries join the sequence network together, and so affect each other.
         embed: The hub name or folder of the language model that embeds sequences. A database
             keeps it as NAME@REVISION.
+        profiles: Sequences are searched against the proteins' profiles, and not by BLOSUM62.
     """
 
     preset: Preset
@@ -35,6 +36,7 @@ class Options:
     structure_threshold: float | None = None
     tol: float = 1e-6
     embed: str | None = None
+    profiles: bool = False
 
     @classmethod
     def of(cls, preset: str = Preset.SENSITIVE, **changes: Any) -> "Options":
@@ -64,6 +66,8 @@ class Options:
 
 # The first was tuned with the weights. The paper gives no k, α or β, so the second has ours.
 _PRESETS = {
-    Preset.SENSITIVE: Options(Preset.SENSITIVE, Solver.EXACT, 0.4, 0.96, 30, joint=False, tol=1e-4),
+    Preset.SENSITIVE: Options(
+        Preset.SENSITIVE, Solver.EXACT, 0.4, 0.96, 30, joint=False, tol=1e-4, profiles=True
+    ),
     Preset.PAPER: Options(Preset.PAPER, Solver.TWO_STEP, 0.5, 0.9, 10, joint=True),
 }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,10 @@ class Pieces:
         starts, pieces = _picked(self.starts, hits, np.arange(len(self.ranges)))
         run_starts, runs = _picked(self.run_starts, pieces, self.runs)
         return Pieces(starts, self.ranges[pieces], run_starts, runs)
+
+    def emptied(self, hits: NDArray[np.bool_]) -> "Pieces":
+        """Leave some hits with no piece."""
+        return replace(self.select(~hits), starts=_starts(np.diff(self.starts) * ~hits))
 
     def turned(self, hits: NDArray[np.bool_]) -> "Pieces":
         """Swap the query and the target of some hits."""

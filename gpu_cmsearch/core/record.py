@@ -48,7 +48,7 @@ class Record:
         return cls(
             options,
             (),
-            Sources([], nobody, nobody, (), (), links, [], [], []),
+            Sources([], nobody, nobody, (), (), links, [], [], [], []),
             nobody,
             nobody,
             [],

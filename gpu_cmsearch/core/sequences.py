@@ -48,6 +48,13 @@ class Sequences:
     def lengths(self) -> NDArray[np.int64]:
         return self.starts[1:] - self.starts[:-1]
 
+    def select(self, rows: NDArray[np.integer]) -> "Sequences":
+        """Keep some sequences that are on the host, in this order."""
+        lengths = self.lengths[rows]
+        starts = np.append(0, np.cumsum(lengths))
+        at = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        return Sequences(self.codes[at], starts)
+
     def digests(self) -> NDArray[np.int64]:
         """Return a number for each sequence on the host, which only an identical one shares."""
         codes, bounds = self.codes.tobytes(), pairwise(self.starts.tolist())

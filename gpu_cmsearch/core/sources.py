@@ -25,6 +25,7 @@ class Queries:
         sequences: "" where a query came as a row of a table.
         embeddings: (queries, features) from the database's language model, if there is one.
         structure_hits: Their TM-scores with the database's proteins, if they are structures.
+        by_profile: Their `pairs` are, or will be, hits on the database's profiles.
     """
 
     ids: list[str]
@@ -33,11 +34,12 @@ class Queries:
     sequences: list[str]
     embeddings: NDArray[np.float16] | None = None
     structure_hits: Pairs | None = None
+    by_profile: bool = False
 
     @classmethod
-    def of(cls, sequences: Mapping[str, str]) -> "Queries":
+    def of(cls, sequences: Mapping[str, str], by_profile: bool = False) -> "Queries":
         """Return sequences that have yet to be compared with anything."""
-        return cls(list(sequences), (), (), list(sequences.values()))
+        return cls(list(sequences), (), (), list(sequences.values()), by_profile=by_profile)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,6 +55,7 @@ class Queries:
             _picked(self.sequences, keep),
             None if self.embeddings is None else self.embeddings[keep],
             None if structure_hits is None else structure_hits.renumbered(number, proteins),
+            self.by_profile,
         )
 
 
@@ -68,6 +71,7 @@ class Sources:
         links: The user's (sequence, structure, weight). A protein that is not the sequence of any
             of these is linked to its own structure, if it has one.
         labels: Fold codes, "" where unknown. Likewise `sequences`; `chains` has None.
+        letters: Foldseek's 3Di letter for each residue of `sequences`, or "".
         embeddings: (proteins, features) from a language model; zeros where there is no sequence.
     """
 
@@ -80,6 +84,7 @@ class Sources:
     labels: list[str]
     sequences: list[str]
     chains: list[Chain | None]
+    letters: list[str]
     embeddings: NDArray[np.float16] | None = None
 
     def __len__(self) -> int:
@@ -128,6 +133,7 @@ class Sources:
             _picked(self.labels, keep),
             _picked(self.sequences, keep),
             _picked(self.chains, keep),
+            _picked(self.letters, keep),
             None if self.embeddings is None else self.embeddings[keep],
         )
         own = [table.select(table.query != table.target) for table in self.sequence_pairs]

@@ -45,6 +45,7 @@ class Database(Searchable):
         structure_hits: Tables | None = None,
         sequences: Several | None = None,
         structures: Structures | None = None,
+        structure_letters: Several | None = None,
         labels: Several | None = None,
         links: File | Sequence[Link] | None = None,
         id_map: Named | None = None,
@@ -64,6 +65,7 @@ class Database(Searchable):
         sequence_threshold: float | None = None,
         structure_threshold: float | None = None,
         joint: bool | None = None,
+        profiles: bool | None = None,
         tol: float | None = None,
         backend: str = "auto",
         progress: Progress = silent,
@@ -79,6 +81,8 @@ class Database(Searchable):
             sequences: FASTA. Those that no table names are compared here.
             structures: PDB or mmCIF files, or folders. Those that no table names are compared by
                 shape. They supply the sequences that `sequences` lacks.
+            structure_letters: Foldseek's 3Di letter for each residue, as FASTA or its database.
+                They improve the profiles of proteins that have no coordinates.
             labels: SCOP, CATH or ECOD codes, and the names of their groups.
             links: (sequence, structure, weight), in place of a sequence's link to its own id.
             id_map: Other names of proteins.
@@ -103,6 +107,7 @@ class Database(Searchable):
         structure_hits: Tables | None = None,
         sequences: Several | None = None,
         structures: Structures | None = None,
+        structure_letters: Several | None = None,
         labels: Several | None = None,
         links: File | Sequence[Link] | None = None,
         id_map: Named | None = None,

@@ -26,6 +26,7 @@ from gpu_cmsearch.database.inputs import (
     load_hits,
     load_id_map,
     load_labels,
+    load_letters,
     load_links,
     load_structures,
 )
@@ -94,6 +95,7 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     classes, new_links = load_labels(inputs.labels), load_links(inputs.links)
     names = Names(list(had.ids), load_id_map(inputs.id_map), dict(old.aliases))
     vectors = load_embeddings(inputs.embeddings)
+    letters = load_letters(inputs.structure_letters, progress)
     fasta, descriptions = _sequences(inputs, names, sequences.raw)
     names.learn(classes.aliases)
     tables = load_hits(
@@ -131,6 +133,7 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     sequences.take(own, [])
     sequences.check_comparable()
     structures.check_comparable()
+    letters = by_id(had.letters) | _fitting(names.matching(letters, "3Di string"), sequences.raw)
 
     ids = sorted(names.known)
     number = positions(ids, had.ids)
@@ -157,6 +160,7 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
         [labels.get(name, "") for name in ids],
         [sequences.raw.get(name, "") for name in ids],
         [structures.raw.get(name) for name in ids],
+        [letters.get(name, "") for name in ids],
         stack(ids, vectors),
     )
     return Record(
@@ -187,6 +191,28 @@ def _sequences(
         if description:
             descriptions[to] = description
     return sequences, descriptions
+
+
+def _fitting(letters: Mapping[str, str], sequences: Mapping[str, str]) -> dict[str, str]:
+    """Keep the 3Di strings that have a letter for each residue of their protein's sequence."""
+    kept = {
+        name: text for name, text in letters.items() if len(text) == len(sequences.get(name, ""))
+    }
+    same = [name for name, text in kept.items() if text == sequences[name]]
+    if 2 * len(same) > len(kept):
+        raise InputError(
+            f"--structure-letters holds the amino acids of {examples(same)}, not 3Di letters. "
+            "Those of a Foldseek database are its part _ss."
+        )
+    if others := sorted(letters.keys() - kept.keys()):
+        message = (
+            f"{len(others):,} of the 3Di strings have no sequence of their length in the database "
+            f"({examples(others)})"
+        )
+        if not kept:
+            raise InputError(f"{message}. Give --sequences with the residues that they spell.")
+        logger.warning("%s, and are left out.", message)
+    return kept
 
 
 def _check_overlap(

@@ -15,8 +15,10 @@ from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.io import results
 from gpu_cmsearch.io.store import Store
 from gpu_cmsearch.networks.build import build_networks
+from gpu_cmsearch.profiles.matching import Profiles, make_profiles
+from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.backends import Backend, get_backend
-from gpu_cmsearch.search.index import Index, derive, deriving_seconds, for_structures
+from gpu_cmsearch.search.index import Index, derive, deriving_seconds, for_profiles, for_structures
 from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
@@ -38,7 +40,9 @@ class Contents:
         self._spelt: Spelt | None = None
         self._index: Index | None = None
         self._subjects: Subjects | None = None
-        self._indexes: dict[tuple[Options, str | None, bool], Index] = {}
+        self._material: Material | None = None
+        self._profiles: Profiles | None = None
+        self._indexes: dict[tuple[Options, str | None, bool, bool], Index] = {}
         self._searchers: dict[tuple[Index, str], Searcher] = {}
         self._entries: dict[str, SequenceEntry] = {}
 
@@ -109,6 +113,26 @@ class Contents:
             self._subjects = Comparer(*work).subjects(sequences)
         return self._subjects
 
+    def material(self, work: Work) -> Material:
+        if self._material is None:
+            given = self.sources(work), self.spelt(work), work.runner, work.backend
+            self._material = Material.of(*given)
+        return self._material
+
+    def searched(self, work: Work) -> Subjects:
+        """Return what sequences are searched against: the profiles, unless it is built without."""
+        if not self.options.profiles:
+            return self.subjects(work)
+        self._profiles = self._profiles or self.store.profiles()
+        if self._profiles is None:
+            if not self.has_sequences():
+                return self.subjects(work)
+            self._say_stale("profiles")
+            sources, weighting = self.sources(work), self.index(work).networks.weighting
+            device = get_backend(work.backend, deriving_seconds(sources, profiles=True))
+            self._profiles = make_profiles(sources, self.material(work), weighting, device)
+        return self._profiles
+
     def index_for(self, batch: Queries, options: Options, work: Work) -> Index:
         """Return an index whose E-values hold for these queries and options."""
         index, lacking = self.index(work), None
@@ -116,31 +140,39 @@ class Contents:
             lacking = "embeddings"
         elif space is not None and any(space.sequences) and not any(batch.sequences):
             lacking = "sequences"
-        if (key := (options, lacking, batch.structure_hits is not None)) not in self._indexes:
+        key = options, lacking, batch.structure_hits is not None, batch.by_profile
+        if key not in self._indexes:
             self._indexes[key] = replace(self._fitted(*key, work), options=options)
         return self._indexes[key]
 
-    def _fitted(self, options: Options, lacking: str | None, structures: bool, work: Work) -> Index:
+    def _fitted(
+        self, options: Options, lacking: str | None, structures: bool, profiles: bool, work: Work
+    ) -> Index:
         index, ours, theirs = self.index(work), self.options.settings(), options.settings()
         if lacking:
             logger.warning("The queries have no %s: fitting E-values without them.", lacking)
         elif (ours.sylvester, ours.external) != (theirs.sylvester, theirs.external):
             logger.info("Fitting E-values for these settings, which `build` can store.")
-        elif not structures:
+        elif not (structures or profiles):
             return index
-        elif ranker := self.store.structure_ranker():
+        elif structures and (ranker := self.store.structure_ranker()):
             return Index(options, index.networks.for_structures, ranker)
+        elif profiles and (ranker := self.store.profile_ranker()):
+            return Index(options, index.networks, ranker)
         else:
-            self._say_stale("E-values of structures")
+            self._say_stale(f"E-values of {'structures' if structures else 'profiles'}")
         sources = self.sources(work)
         if lacking:
             blank: Any = [""] * len(self.ids) if lacking == "sequences" else None
             sources = replace(sources, **{lacking: blank})
-        if not structures:
+        if not (structures or profiles):
             return _derive(sources, options, work)
-        compared = as_queries(self.record, self.comparisons(work), self.spelt(work), work)
         networks = build_networks(sources, options) if lacking else index.networks
-        device = get_backend(work.backend, deriving_seconds(sources))
+        device = get_backend(work.backend, deriving_seconds(sources, profiles))
+        if profiles:
+            material = self.material(work)
+            return for_profiles(sources, networks, options, material, device, work.progress)
+        compared = as_queries(self.record, self.comparisons(work), self.spelt(work), work)
         return for_structures(sources, networks, options, compared, device, work.progress)
 
     def searcher(self, index: Index, device: Backend) -> Searcher:
@@ -166,6 +198,7 @@ class Contents:
             "with a structure": int(sources.has_structure.sum()),
             "stored sequences": sum(map(bool, sources.sequences)),
             "stored coordinates": sum(map(bool, sources.chains)),
+            "stored structure letters": sum(map(bool, sources.letters)),
             "labels": sum(map(bool, sources.labels)),
             **{f"sequence hits ({t.kind})": len(t) for t in sources.sequence_pairs},
             **{f"structure hits ({t.kind})": len(t) for t in sources.structure_pairs},

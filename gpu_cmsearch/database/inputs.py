@@ -42,6 +42,7 @@ class Inputs:
     structure_hits: Tables | None
     sequences: Several | None
     structures: Structures | None
+    structure_letters: Several | None
     labels: Several | None
     links: File | Sequence[Link] | None
     id_map: Named | None
@@ -79,6 +80,16 @@ def load_structures(given: Structures | None, progress: Progress) -> dict[str, C
     from gpu_cmsearch.io.structures import read_structures
 
     return read_structures(paths, progress=progress) if (paths := paths_in(given)) else {}
+
+
+def load_letters(given: Several | None, progress: Progress) -> dict[str, str]:
+    if given is None or isinstance(given, Mapping):
+        _check_text(given or {}, "3Di string")
+        check_sequences(given or {})
+        return {name: letters.upper() for name, letters in (given or {}).items()}
+    from gpu_cmsearch.io.structure_letters import read_letters
+
+    return read_letters(paths_in(given), progress)
 
 
 def load_labels(given: Several | None) -> Classification:

@@ -63,7 +63,8 @@ class Names:
             return hits
         if hits.ranges is not None and (unknown := self._are_shifted(hits.ids, ids)).any():
             ends = unknown[range_owners(hits.query, hits.target)]
-            hits = replace(hits, ranges=np.where(ends, 0, hits.ranges))
+            pieces = hits.pieces and hits.pieces.emptied(ends.any(axis=1))
+            hits = replace(hits, ranges=np.where(ends, 0, hits.ranges), pieces=pieces)
         return hits.renamed(ids)
 
     def sequences(self, records: Mapping[str, str], known: Mapping[str, str]) -> list[str]:
@@ -173,6 +174,9 @@ class Names:
                 f"inputs {examples(self.known)}. Use --id-map to relate them."
             )
         logger.info(
-            "%ss match %s of %s proteins.", what.title(), f"{len(matched):,}", f"{len(known):,}"
+            "%ss match %s of %s proteins.",
+            what[0].upper() + what[1:],
+            f"{len(matched):,}",
+            f"{len(known):,}",
         )
         return matched

@@ -17,6 +17,7 @@ from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.core.spellings import essence
 from gpu_cmsearch.database.contents import Contents
 from gpu_cmsearch.database.inputs import Vectors, load_embeddings, load_sequences
+from gpu_cmsearch.profiles.matching import Profiles
 from gpu_cmsearch.similarity.comparisons import Work
 from gpu_cmsearch.similarity.embeddings import check_model, embed_missing, stack
 from gpu_cmsearch.similarity.matching import Subjects
@@ -95,7 +96,7 @@ def from_sequences(
     sequences: Mapping[str, str], subjects: Subjects, joint: bool, comparer: Comparer
 ) -> Queries:
     """Compare sequences with the database's, and for a joint search with each other."""
-    queries = Queries.of(sequences)
+    queries = Queries.of(sequences, isinstance(subjects, Profiles))
     texts = queries.sequences
     among = (comparer.pairs(texts, comparer.subjects(texts)),) if joint else ()
     return replace(queries, pairs=(comparer.pairs(texts, subjects),), among=among)

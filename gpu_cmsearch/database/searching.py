@@ -162,7 +162,7 @@ class Searchable:
         if (given := as_sequences(queries)) is not None:
             sequences = just(only, load_sequences(given))
             return embedder.embedded(
-                from_sequences(sequences, contents.subjects(work), joint, Comparer(*work))
+                from_sequences(sequences, contents.searched(work), joint, Comparer(*work))
             )
         tables = load_hits(cast(Tables, queries), "sequence", columns, score)
         contents.index(work).networks.weighting.check(table.kind for table in tables if len(table))
@@ -254,10 +254,11 @@ class Searchable:
                 spool = stack.enter_context(
                     closing(Spool(r[:2] for r in described_sequences(given)))
                 )
-                subjects, count = contents.subjects(work._replace(backend=backend)), spool.count
+                subjects, count = contents.searched(work._replace(backend=backend)), spool.count
                 residues = len(subjects.sequences.codes)
                 device = self._device(work, options, count, spool.residues * residues)
-                blocks = map(Queries.of, spool.blocks(*block_sizes(residues, device.block_scale)))
+                parts = spool.blocks(*block_sizes(residues, device.block_scale))
+                blocks = (Queries.of(part, options.profiles) for part in parts)
                 batches = map(QueryEmbedder(contents, None, work).embedded, blocks)
             first = next(batches, Queries.of({}))
             batches, index = chain([first], batches), contents.index_for(first, options, work)

@@ -16,9 +16,17 @@ from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.database.assemble import assemble
 from gpu_cmsearch.database.inputs import Inputs
 from gpu_cmsearch.io.store import VERSION, Store, check_replaceable, write_store
+from gpu_cmsearch.profiles.matching import make_profiles
+from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.atomic import atomic_path, check_output
 from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.search.index import derive, deriving_seconds, for_structures
+from gpu_cmsearch.search.index import (
+    derive,
+    deriving_seconds,
+    for_profiles,
+    for_structures,
+    has_profiles,
+)
 from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
 from gpu_cmsearch.similarity.language_model import load_model, pinned
 from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
@@ -56,6 +64,9 @@ def upgrade(path: Path, work: Work) -> bool:
         record = store.record()
         whole = store.comparisons().cover(record) and store.index() is not None
         whole &= store.backgrounds() is not None or not any(record.given.sequences)
+        whole &= store.profile_ranker() is not None or not has_profiles(
+            record.given, record.options
+        )
         if store.structure_ranker() is None:
             whole &= not any(map(can_be_compared, record.given.chains))
         if whole and store.version == VERSION:
@@ -88,14 +99,21 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
         made = compare_all(record, old, made, comparer, spelt, work)
     sources = in_sequence_numbering(made.added_to(record.given))
     subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
-    device, ranker = get_backend(work.backend, deriving_seconds(sources)), None
+    profiled, ranker, profiles = has_profiles(sources, record.options), None, None
+    device = get_backend(work.backend, deriving_seconds(sources, profiled))
     if (index := store.index() if store and not inputs else None) is None:
         logger.info("Fitting E-values with %s on %s.", device.name, device.describe())
         index = derive(sources, record.options, device, work.progress)
     if len(spelt.spelling):
         given = sources, index.networks, record.options, as_queries(record, made, spelt, work)
         ranker = for_structures(*given, device, work.progress).ranker
-    write_store(path, record, made, index, subjects, spelt, ranker)
+    if profiled:
+        material = Material.of(sources, spelt, work.runner, work.backend)
+        fitted = for_profiles(
+            sources, index.networks, record.options, material, device, work.progress
+        )
+        profiles = make_profiles(sources, material, index.networks.weighting, device), fitted.ranker
+    write_store(path, record, made, index, subjects, spelt, ranker, profiles)
     return len(sources) - len(old.given)
 
 

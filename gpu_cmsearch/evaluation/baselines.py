@@ -47,6 +47,11 @@ def direct(fold: Fold) -> Listing:
     return _through_links(fold, fold.queries.pairs)
 
 
+def without_profiles(fold: Fold) -> Listing:
+    """Rank by the hits that the queries have in the database's own sequence network."""
+    return _through_links(fold, fold.given.pairs)
+
+
 def by_tm_score(fold: Fold) -> Listing:
     """Rank by the mean TM-score with the query's own structure."""
     assert fold.queries.structure_hits is not None

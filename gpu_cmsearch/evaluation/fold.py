@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,18 @@ from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.equation import SolverSettings
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
-from gpu_cmsearch.core.sources import Compared, Sources
+from gpu_cmsearch.core.sources import Compared, Queries, Sources
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.truth import structure_hits, tm_scores
 from gpu_cmsearch.networks.build import Networks, build_networks
+from gpu_cmsearch.profiles.matching import Profiles, make_profiles
+from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.backends import Backend
-from gpu_cmsearch.search.index import derive, for_structures
+from gpu_cmsearch.search.index import derive, for_profiles, for_structures
 from gpu_cmsearch.search.searcher import rank
+from gpu_cmsearch.search.sequences import by_profiles
+from gpu_cmsearch.similarity.comparisons import Work
+from gpu_cmsearch.similarity.spelling import spell_chains
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem
 from gpu_cmsearch.solvers.program import Runner
@@ -32,10 +38,12 @@ class Fold:
 
     Attributes:
         held: The number that each query has in the whole database. Likewise `kept`, for `rest`.
+        given: The queries with the database's own sequence hits.
         depth: The most hits to list for a query.
 
     Args:
         structure_hits: If given, the queries are structures, and have their rows of this.
+        material: If given, the queries are searched against profiles that the rest makes of this.
     """
 
     def __init__(
@@ -46,14 +54,28 @@ class Fold:
         backend: Backend,
         depth: int,
         structure_hits: Pairs | None = None,
+        material: Material | None = None,
     ) -> None:
-        self.rest, self.queries, self.kept = sources.split(held, structure_hits)
+        self.rest, self.given, self.kept = sources.split(held, structure_hits)
+        self.material = material and material.only(self.kept)
         self.held, self.size = np.flatnonzero(held), len(sources)
         self.options, self.backend, self.depth = options, backend, depth
 
     @cached_property
     def networks(self) -> Networks:
         return build_networks(self.rest, self.options)
+
+    @cached_property
+    def profiles(self) -> Profiles | None:
+        if self.material is None:
+            return None
+        return make_profiles(self.rest, self.material, self.networks.weighting, self.backend)
+
+    @cached_property
+    def queries(self) -> Queries:
+        if self.profiles is None:
+            return self.given
+        return by_profiles(self.given, self.profiles, self.networks, self.backend)
 
     @cached_property
     def attached(self) -> tuple[Problem, csr_array]:
@@ -63,7 +85,7 @@ class Fold:
 
     @property
     def by_structure(self) -> bool:
-        return self.queries.structure_hits is not None
+        return self.given.structure_hits is not None
 
     @cached_property
     def tm_scores(self) -> csr_array | None:
@@ -79,6 +101,14 @@ class Fold:
         runner = self.load(problem, options.settings())
         top = runner.top(starts, min(self.depth, len(targets)), min(options.tol, 1e-6))
         return Listing.of_rows(top.columns, top.values, top.columns >= 0).to_proteins(targets)
+
+
+def material_for(sources: Sources, options: Options, work: Work) -> Material | None:
+    """Return what folds make profiles of, if every query has a sequence to search them with."""
+    if not (options.profiles and all(compress(sources.sequences, sources.testable()))):
+        return None
+    spelt = spell_chains(sources.chains, work.progress)
+    return Material.of(sources, spelt, work.runner, work.backend)
 
 
 Method = Callable[[Fold], Listing]
@@ -98,6 +128,8 @@ def ranked(fold: Fold) -> Listing:
     if fold.by_structure:
         compared = Compared(fold.rest.has_structure, structure_hits(fold.rest))
         index = for_structures(fold.rest, fold.networks, fold.options, compared, fold.backend)
+    elif fold.material:
+        index = for_profiles(fold.rest, fold.networks, fold.options, fold.material, fold.backend)
     else:
         index = derive(fold.rest, fold.options, fold.backend)
     blocks = list(rank(index, fold.queries, fold.backend, top=fold.depth, max_evalue=np.inf))

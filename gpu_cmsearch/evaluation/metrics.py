@@ -16,6 +16,7 @@ from gpu_cmsearch.runtime.jit import allocating_kernel
 
 CUTOFFS = (1, 3, 5, 10, 25, 50, 100)
 ROC_SIZES = (1, 50)
+WRONG_SHARES = (0.01, 0.05)
 EVALUES = tuple(float(f"{value:.3g}") for value in np.logspace(-2, 1, 13))
 # A fold keeps several times its share of the pooled list's false hits, and small folds keep all.
 _FALSE_KEPT_PER_QUERY = 3 * max(ROC_SIZES)
@@ -29,12 +30,14 @@ class Scored:
     Attributes:
         values: Each metric's value for each query; NaN where the query does not count.
         homologs: The homologs that each query has in the database.
+        best: The score of each query's best hit that is true or false, or -inf.
         query, score, true: The pooled list of the queries that have a homolog: true and false hits.
         cut: The pooled list is complete from this score up.
     """
 
     values: dict[str, NDArray]
     homologs: NDArray[np.int64]
+    best: NDArray[np.float64]
     query: NDArray[np.integer]
     score: NDArray[np.floating]
     true: NDArray[np.bool_]
@@ -79,13 +82,14 @@ def score_listing(
             chance = query[false & (listing.evalue <= limit)]
             values[false_hits_key(limit)] = np.bincount(chance, minlength=len(queries))
 
+    true, best = relation >= np.int8(Relation.SIMILAR), np.full(len(queries), -np.inf)
+    np.maximum.at(best, query[true | false], listing.score[true | false].astype(np.float64))
     false &= (homologs > 0).take(query)
-    true = relation >= np.int8(Relation.SIMILAR)
     room, cut = max(_FALSE_KEPT, _FALSE_KEPT_PER_QUERY * len(queries)), -np.inf
     if np.count_nonzero(false) > room:
         cut = float(np.partition(listing.score[false], -room)[-room])
     pooled = np.flatnonzero((true | false) & (listing.score >= cut))
-    return Scored(values, homologs, query[pooled], listing.score[pooled], true[pooled], cut)
+    return Scored(values, homologs, best, query[pooled], listing.score[pooled], true[pooled], cut)
 
 
 def false_hits_key(evalue: float) -> str:

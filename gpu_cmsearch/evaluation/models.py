@@ -12,7 +12,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.evaluation.baselines import direct, grids
-from gpu_cmsearch.evaluation.fold import FOLDS, Fold, Method, propagated, ranked
+from gpu_cmsearch.evaluation.fold import FOLDS, Fold, Method, material_for, propagated, ranked
 from gpu_cmsearch.evaluation.listing import Listing
 from gpu_cmsearch.evaluation.protocol import DIRECT, RANKED, RAW
 from gpu_cmsearch.evaluation.truth import PAPER_THRESHOLD, all_truths, label_truth
@@ -24,6 +24,7 @@ from gpu_cmsearch.modelling.scores import Scores, score_model
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.search.index import deriving_seconds
+from gpu_cmsearch.similarity.comparisons import Work
 
 ENTS = "ENTS-style"
 BEST, FIRST = f"best of {TOP}", "first model"
@@ -117,8 +118,9 @@ def evaluate_models(
         raise InputError("Models need sequences and coordinates: build with --structures.")
     truths = all_truths(sources, label_truth(sources, None), None)
     views = [View(truth, ALL, truth.known) for truth in truths]
-    device = get_backend(backend, count * deriving_seconds(sources))
-    plan = Plan(sources, options, device.name, DEPTH, fold, views, {})
+    material = material_for(sources, options, Work(backend, None, progress))
+    device = get_backend(backend, count * deriving_seconds(sources, bool(material)))
+    plan = Plan(sources, options, device.name, DEPTH, fold, views, {}, None, material)
     walks = grids()[ENTS]
     middle = list(walks)[len(walks) // 2]
     tuned = tune(plan, {ENTS: walks}, map, progress)[ENTS] if views else (middle, middle)
@@ -126,7 +128,7 @@ def evaluate_models(
     ours: dict[str, Method] = {RAW: propagated} if raw else {RANKED: ranked}
     names, rows, estimates = [], [], []
     for number in range(count):
-        part = Fold(sources, fold == number, options, device, _LISTED)
+        part = Fold(sources, fold == number, options, device, _LISTED, None, material)
         methods = ours | {DIRECT: direct, ENTS: walks[tuned[number % 2]]}
         for protein, row, estimate in _model_fold(part, methods, sources.chains, judged):
             names.append(sources.ids[protein])

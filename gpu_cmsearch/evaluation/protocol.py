@@ -14,8 +14,14 @@ from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Sources
-from gpu_cmsearch.evaluation.baselines import by_tm_score, direct, from_table, grids
-from gpu_cmsearch.evaluation.fold import FOLDS, Method, propagated, ranked
+from gpu_cmsearch.evaluation.baselines import (
+    by_tm_score,
+    direct,
+    from_table,
+    grids,
+    without_profiles,
+)
+from gpu_cmsearch.evaluation.fold import FOLDS, Method, material_for, propagated, ranked
 from gpu_cmsearch.evaluation.summary import Report
 from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of, structure_hits
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal, tune
@@ -25,10 +31,12 @@ from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.scheduler import Scheduler, connect
 from gpu_cmsearch.runtime.threads import Mapper, thread_map
 from gpu_cmsearch.search.index import deriving_seconds
+from gpu_cmsearch.similarity.comparisons import Work
 
 logger = logging.getLogger(__name__)
 
 RANKED, RAW, DIRECT, BY_TM_SCORE = "CMsearch", "CMsearch raw", "direct search", "by TM-score"
+PLAIN = "without profiles"
 # Small folds leave cores idle while their graphs are built, so several run at once. Larger ones
 # would multiply the memory for little gain.
 _MOST_ROWS_FOR_THREADS = 2_000_000
@@ -111,18 +119,24 @@ def evaluate(
 
     fixed: dict[str, Method] = {} if raw else {RANKED: ranked}
     fixed |= {RAW: propagated, DIRECT: direct} | ({BY_TM_SCORE: by_tm_score} if structures else {})
+    work = Work(backend if scheduler is None else "auto", None, progress)
+    if material := None if structures else material_for(sources, options, work):
+        fixed[PLAIN] = without_profiles
     candidates = grids() if baselines else {}
     for name, hits in (tables or {}).items():
         pairs = [_numbered(table, sources, name) for table in hits]
         fixed[_unused(name, fixed | candidates)] = partial(from_table, tables=pairs)
 
     seconds = costs.propagating(len(sources), sources.hit_count, options.solver, len(sources))
-    seconds += 0 if raw else folds * deriving_seconds(sources)
+    seconds += 0 if raw and not material else folds * deriving_seconds(sources, bool(material))
     device = get_backend(backend, seconds).name if scheduler is None else backend
     own = structure_hits(sources) if structures else None
-    plan, count = Plan(sources, options, device, top, fold, views, {}, own), int(fold.max()) + 1
+    plan, count = (
+        Plan(sources, options, device, top, fold, views, {}, own, material),
+        int(fold.max()) + 1,
+    )
     with connect(scheduler, mapper) as mapper:
-        mapper = mapper or _default_mapper(sources, options, raw, device)
+        mapper = mapper or _default_mapper(sources, options, raw and not material, device)
         chosen = tune(plan, candidates, mapper, progress) if candidates else {}
         methods = {name: (method, method) for name, method in fixed.items()}
         for name, (even, odd) in chosen.items():

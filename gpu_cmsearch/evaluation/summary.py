@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.evaluation.metrics import ROC_SIZES, Scored
+from gpu_cmsearch.evaluation.metrics import ROC_SIZES, WRONG_SHARES, Scored
 from gpu_cmsearch.runtime.jit import allocating_kernel
 from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.statistics.roc import roc_n
@@ -53,7 +53,7 @@ def summarise(truth: str, subset: str, folds: Mapping[str, Sequence[Scored]], se
     def estimates(scored: Scored) -> dict[str, Estimate]:
         difference = scored.values["auprc"] - first.values["auprc"]
         means = _means(scored.values | {"auprc_difference": difference}, weights)
-        return means | _pooled(scored, weights)
+        return means | _named(scored, weights) | _pooled(scored, weights)
 
     methods = dict(zip(joined, thread_map(estimates, joined.values()), strict=True))
     counts = first.homologs, np.isfinite(first.values.get("fold", ()))
@@ -66,13 +66,13 @@ def _join(parts: Sequence[Scored]) -> Scored:
     cut = max(part.cut for part in parts)
     offsets = np.cumsum([0, *(len(part.homologs) for part in parts)], dtype=np.int32)
     query = np.concatenate([part.query + at for part, at in zip(parts, offsets, strict=False)])
-    homologs, score, true = (
+    homologs, best, score, true = (
         np.concatenate([getattr(part, name) for part in parts])
-        for name in ("homologs", "score", "true")
+        for name in ("homologs", "best", "score", "true")
     )
     values = {key: np.concatenate([p.values[key] for p in parts]) for key in parts[0].values}
     kept = score >= cut
-    return Scored(values, homologs, query[kept], score[kept], true[kept], cut)
+    return Scored(values, homologs, best, query[kept], score[kept], true[kept], cut)
 
 
 def _resample(count: int, seed: int) -> NDArray[np.uint8]:
@@ -97,6 +97,28 @@ def _means(values: dict[str, NDArray], weights: NDArray[np.uint8]) -> dict[str, 
     counts = _totals(np.isfinite(table), weights)
     means = _totals(np.nan_to_num(table), weights) / np.where(counts > 0, counts, np.nan)
     return {key: _estimate(row[0], row[1:]) for key, row in zip(values, means, strict=True)}
+
+
+def _named(scored: Scored, weights: NDArray[np.uint8]) -> dict[str, Estimate]:
+    """Accept best hits down to the lowest score at which only a given share of them is false.
+
+    A figure is the true ones among them, over the queries that have a homolog.
+    """
+    order = np.argsort(-scored.best)[: np.count_nonzero(scored.best > -np.inf)]
+    right, best = scored.values["top_hit"][order] == 1, scored.best[order]
+    cuts = np.flatnonzero(np.append(best[1:] != best[:-1], True)[: len(best)])
+    samples = np.column_stack([np.ones(len(weights), np.uint8), weights])
+    totals = _totals((scored.homologs > 0)[:, None], weights)[0]
+    found = np.zeros((len(WRONG_SHARES), len(totals)))
+    for sample, drawn in enumerate(samples[order].T):
+        accepted, true = drawn.cumsum()[cuts], (drawn * right).cumsum()[cuts]
+        for row, share in zip(found, WRONG_SHARES, strict=True):
+            row[sample] = true.max(initial=0, where=accepted - true <= share * accepted)
+    found /= np.where(totals > 0, totals, np.nan)
+    return {
+        f"named@{share}": _estimate(row[0], row[1:])
+        for share, row in zip(WRONG_SHARES, found, strict=True)
+    }
 
 
 def _pooled(scored: Scored, weights: NDArray[np.uint8]) -> dict[str, Estimate]:

@@ -16,6 +16,7 @@ from gpu_cmsearch.evaluation.fold import Fold, Method
 from gpu_cmsearch.evaluation.metrics import Scored, score_listing
 from gpu_cmsearch.evaluation.summary import Report, summarise
 from gpu_cmsearch.evaluation.truth import Truth
+from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.runtime.threads import Mapper
@@ -41,7 +42,7 @@ class Plan:
     Attributes:
         fold: Each protein's fold, or -1.
         methods: Each method's form for the even folds, and for the odd.
-        structure_hits: As for `Fold`.
+        structure_hits, material: As for `Fold`.
     """
 
     sources: Sources
@@ -52,12 +53,14 @@ class Plan:
     views: Sequence[View]
     methods: Mapping[str, tuple[Method, Method]]
     structure_hits: Pairs | None = None
+    material: Material | None = None
 
     def open(self, number: int) -> Fold:
         """Hold a fold out."""
         backend = get_backend(self.backend)
         held = self.fold == number
-        return Fold(self.sources, held, self.options, backend, self.depth, self.structure_hits)
+        more = self.structure_hits, self.material
+        return Fold(self.sources, held, self.options, backend, self.depth, *more)
 
 
 def deal(

@@ -133,7 +133,9 @@ class Networks:
         tables = queries.pairs
         if self.space is not None and queries.embeddings is not None:
             points, cut = self.space.place(queries.embeddings), self.domains.cut
-            given = to_host(tables), points, queries.sequences, _QUERY_NEIGHBOURS
+            # Hits on profiles are listed down to the noise, so no other pair is worth aligning.
+            sequences = () if queries.by_profile else queries.sequences
+            given = to_host(tables), points, sequences, _QUERY_NEIGHBOURS
             tables = tuple(combine(*given, self.space, self.weighting, cut, xp))
         return to_device(tables, xp)
 

@@ -12,7 +12,7 @@ from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.networks.space import Space
 from gpu_cmsearch.networks.weights import Weighting
-from gpu_cmsearch.similarity.alignment import log_pvalues
+from gpu_cmsearch.similarity.alignment import pair_log_pvalues
 
 _NO_HIT = -5.0  # -ln E of a pair that the sequence search did not report.
 
@@ -43,7 +43,7 @@ def combine(
     for table in (*tables, near):
         evidence = weighting.evidence(table)
         if any(sequences):
-            aligned = -log_pvalues(sequences, space.sequences, table.query, table.target, xp)
+            aligned = -pair_log_pvalues(sequences, space.sequences, table.query, table.target, xp)
             aligned -= np.log(weighting.sequences)
             best = aligned if table is near else np.maximum(evidence, aligned)
             evidence = np.where(np.isfinite(aligned), best, evidence)

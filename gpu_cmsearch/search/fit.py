@@ -13,6 +13,8 @@ from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Compared, Sources, assign_folds
 from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.networks.weights import sigmoid
+from gpu_cmsearch.profiles.matching import make_profiles
+from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.arrays import to_host
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.progress import Progress
@@ -20,6 +22,7 @@ from gpu_cmsearch.search.backgrounds import fit_backgrounds
 from gpu_cmsearch.search.candidates import Candidates, Finder
 from gpu_cmsearch.search.orphans import orphan_edges
 from gpu_cmsearch.search.ranker import KNOTS, Ranker, features, log_odds
+from gpu_cmsearch.search.sequences import by_profiles
 from gpu_cmsearch.search.unrelated import chance_unrelated, different_folds
 
 # Queries are held out until their work, in graph entries, reaches a budget.
@@ -60,11 +63,14 @@ def fit_ranker(
     backend: Backend,
     progress: Progress,
     structures: Compared | None = None,
+    material: Material | None = None,
 ) -> Ranker:
     """Hold out a sample of proteins, at most an eighth of the database at a time, and fit.
 
     Args:
         structures: If given, the fit is for queries that are structures, and is made with these.
+        material: If given, the fit is for queries that are searched against profiles. Each fold
+            makes its own of this.
     """
     size, prior = len(networks.targets), _PRIOR_WEIGHTS[options.preset]
     if networks.space is not None and options.preset != Preset.PAPER:
@@ -75,7 +81,7 @@ def fit_ranker(
     options = replace(
         options, solver=Solver.EXACT if options.settings().sylvester else Solver.TWO_STEP
     )
-    trials = list(_trials(sources, networks, options, backend, progress, structures))
+    trials = list(_trials(sources, networks, options, backend, progress, structures, material))
     if not trials:
         return Ranker(np.zeros(size, np.float32), prior, _evalues(np.zeros(len(KNOTS)), 0, size), 0)
     proteins = np.concatenate([trial.proteins for trial in trials])
@@ -125,25 +131,33 @@ def _trials(
     backend: Backend,
     progress: Progress,
     structures: Compared | None,
+    material: Material | None,
 ) -> Iterator[_Trial]:
     eligible = sources.testable() if structures is None else structures.asked
+    if material:
+        eligible &= np.fromiter(map(bool, sources.sequences), bool)
     count = int(eligible.sum())
     entries = networks.gamma.nnz + networks.delta.nnz
     wanted = int(np.clip(_BUDGET / max(entries, 1), _FEWEST_QUERIES, _MOST_QUERIES))
-    if (
-        networks.space is not None or structures
-    ):  # Each fold learns its own metric, which is the larger cost.
+    # Each fold learns its own metric or makes its own profiles, which is the larger cost.
+    if networks.space is not None or structures or material:
         wanted = min(wanted, _MOST_QUERIES // 2)
     per_fold = max(1, min(-(-count // _FOLDS), wanted))
     fold = assign_folds(eligible, max(1, -(-count // per_fold)), _SEED)
     folds = min(fold.max(initial=-1) + 1, max(1, round(wanted / per_fold)))
     for number in range(folds):
-        progress("Fitting E-values" + " of structures" * bool(structures), number, folds)
+        what = " of structures" if structures else " of profiles" if material else ""
+        progress(f"Fitting E-values{what}", number, folds)
         rest, queries, old = sources.split(fold == number, structures.hits if structures else None)
         if not rest.has_structure.any():
             continue
         inner = build_networks(rest, options)
         inner = inner.for_structures if structures else inner
+        if material:
+            if not any(rest.sequences):
+                continue
+            profiles = make_profiles(rest, material.only(old), inner.weighting, backend)
+            queries = by_profiles(queries, profiles, inner, backend)
         whole = np.append(networks.columns_like(inner, old), -1).astype(Column)
         held = np.flatnonzero(fold == number).astype(Protein)
         for found in map(to_host, Finder(inner, options, backend).find(queries, _POOL)):

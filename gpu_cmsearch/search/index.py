@@ -6,6 +6,7 @@ from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Compared, Sources
 from gpu_cmsearch.networks.build import Networks, build_networks
+from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.progress import Progress, silent
@@ -50,6 +51,27 @@ def for_structures(
     return Index(options, networks.for_structures, ranker)
 
 
-def deriving_seconds(sources: Sources) -> float:
+def for_profiles(
+    sources: Sources,
+    networks: Networks,
+    options: Options,
+    material: Material,
+    backend: Backend,
+    progress: Progress = silent,
+) -> Index:
+    """Return the index for queries' hits on profiles, which has a ranking of its own."""
+    from gpu_cmsearch.search.fit import fit_ranker
+
+    ranker = fit_ranker(sources, networks, options, backend, progress, material=material)
+    return Index(options, networks, ranker)
+
+
+def has_profiles(sources: Sources, options: Options) -> bool:
+    return options.profiles and any(sources.sequences)
+
+
+def deriving_seconds(sources: Sources, profiles: bool = False) -> float:
     """Estimate the CPU's time for the searches of `derive`: held-out proteins, truths, orphans."""
-    return costs.propagating(3 * min(len(sources), 8192), sources.hit_count)
+    residues = sum(map(len, sources.sequences)) * profiles
+    scans = costs.aligning(residues**2 * min(1, 4096 / max(len(sources), 1)))
+    return scans + costs.propagating(3 * min(len(sources), 8192), sources.hit_count)

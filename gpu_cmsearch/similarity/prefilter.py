@@ -13,7 +13,7 @@ from gpu_cmsearch.align.sequence import SATURATED, scan, score_pairs
 from gpu_cmsearch.align.structure.letters import as_tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime import costs
-from gpu_cmsearch.runtime.arrays import Array, expand, namespace, offsets, to_device, to_host
+from gpu_cmsearch.runtime.arrays import Array, namespace, to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, nearest
 from gpu_cmsearch.runtime.threads import split
@@ -75,8 +75,7 @@ def choose_pairs(
 
 
 def _letters(spelling: Spelling, chains: NDArray) -> Sequences:
-    codes = spelling.letters[expand(spelling.starts, chains)[1]]
-    return Sequences(codes, offsets(spelling.lengths[chains]))
+    return Sequences(spelling.letters, spelling.starts).select(chains)
 
 
 def _scan(block: _Scan) -> NDArray[np.int32]:

@@ -40,6 +40,22 @@ def with_sequence_ranges(
     return _moved((hits,), wanted, seen, sequences, queries_too=False)[0]
 
 
+def places_in_sequences(chains: Sequences, whole: Sequences) -> NDArray[np.int32]:
+    """Return each residue's place in its protein's sequence, from 0; -1 where there is none."""
+    owner = run_of_each(chains.starts)
+    places = np.where(whole.lengths[owner] > 0, np.arange(len(owner)) - chains.starts[owner], -1)
+    texts = chains.texts(), whole.texts()
+    if (differ := _differ(*texts)).any():
+        places[differ[owner]] = (
+            _places(*(Sequences.of(list(compress(t, differ))) for t in texts)) - 1
+        )
+    return places.astype(np.int32)
+
+
+def _differ(seen: list[str], sequences: list[str]) -> NDArray[np.bool_]:
+    return np.array([bool(a and b and a != b) for a, b in zip(seen, sequences, strict=True)], bool)
+
+
 def _moved(
     tables: tuple[Pairs, ...],
     wanted: NDArray[np.bool_],
@@ -49,7 +65,7 @@ def _moved(
     queries_too: bool,
 ) -> tuple[Pairs, ...]:
     """Move the ranges of the `wanted` proteins: as targets, and if they are such, as queries."""
-    differ = wanted & [bool(a and b and a != b) for a, b in zip(seen, sequences, strict=True)]
+    differ = wanted & _differ(seen, sequences)
     if not differ.any():
         return tables
     chains, whole = (Sequences.of(list(compress(texts, differ))) for texts in (seen, sequences))

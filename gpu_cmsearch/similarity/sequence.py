@@ -21,7 +21,7 @@ from gpu_cmsearch.similarity.backgrounds import COLUMNS, Backgrounds
 from gpu_cmsearch.similarity.blocks import BlockRunner, as_record
 from gpu_cmsearch.similarity.decoys import FOR_A_SUBJECT, decoys
 from gpu_cmsearch.similarity.masking import mask
-from gpu_cmsearch.similarity.matching import MOST_RESIDUES, Matcher, Subjects, block_residues
+from gpu_cmsearch.similarity.matching import MOST_RESIDUES, Subjects, block_residues
 
 _SHARD_RESIDUES = 4_000_000
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
@@ -39,6 +39,7 @@ class _Search(NamedTuple):
     queries: Sequences
     first: int
     subjects: Subjects
+    traced: NDArray[np.bool_] | None
     backend: str
 
 
@@ -97,14 +98,19 @@ class Comparer:
         names, rest = [*queries, *targets], details([found])
         return Hits.from_codes(found.kind, names, *ends, searched=everyone, **rest).best()
 
-    def pairs(self, queries: Sequence[str], subjects: Subjects) -> Pairs:
-        """Return the hits of queries, numbered in order, against the subjects' proteins."""
-        rows = self._rows(queries, subjects)
+    def pairs(
+        self, queries: Sequence[str], subjects: Subjects, traced: NDArray[np.bool_] | None = None
+    ) -> Pairs:
+        """Return the hits of queries, numbered in order, against the subjects' proteins.
+
+        `traced` is as for `Matcher.match`.
+        """
+        rows = self._rows(queries, subjects, traced)
         rows = rows[np.lexsort((rows["target"], rows["query"]))]
         query, target, value, ranges = (rows[field].copy() for field in HIT.names or ())
         return Pairs(Kind.PVALUE, query, target, value, ranges)
 
-    def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
+    def _rows(self, queries: Sequence[str], subjects: Subjects, traced: NDArray | None) -> NDArray:
         lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
         shards = split(subjects.sequences.lengths, _SHARD_RESIDUES)
         groups = self._groups(lengths, block_residues(min(residues, _SHARD_RESIDUES)))
@@ -117,7 +123,9 @@ class Comparer:
 
         def item(block: int) -> _Search:
             group, number = blocks[block]
-            return _Search(Sequences.of(queries[group]), group.start, shard(number), backend)
+            return _Search(
+                Sequences.of(queries[group]), group.start, shard(number), traced, backend
+            )
 
         results = self._runner.run(
             "Comparing sequences",
@@ -175,9 +183,12 @@ def _fit(block: _Fit) -> NDArray:
 
 def _search(block: _Search) -> NDArray:
     """Return the block's `HIT` rows."""
-    hits = to_host(Matcher(block.subjects, get_backend(block.backend)).match(block.queries))
-    rows = np.empty(len(hits), HIT)
+    backend = get_backend(block.backend)
+    traced = to_device(block.traced, backend.xp)
+    hits = to_host(block.subjects.matcher(backend).match(block.queries, traced))
+    rows = np.zeros(len(hits), HIT)
     for field in HIT.names or ():
-        rows[field] = getattr(hits, field)
+        if (values := getattr(hits, field)) is not None:
+            rows[field] = values
     rows["query"] += block.first
     return rows

@@ -9,7 +9,7 @@ import gpu_cmsearch as cm
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.search.index import derive
 from gpu_cmsearch.search.searcher import rank
-from gpu_cmsearch.similarity.alignment import log_pvalues
+from gpu_cmsearch.similarity.alignment import pair_log_pvalues
 from gpu_cmsearch.similarity.language_model import load_model
 from tests.support import proteins
 from tests.support.databases import World, evalues, hits_only, tm_scores, write_table
@@ -113,7 +113,7 @@ def test_wrong_embeddings_are_refused(embedded, tmp_path):
 
 def test_smith_waterman_scores_a_worked_case():
     # BLOSUM62 gives W 11, C 9 and H 8; the second pair also opens a gap of two, for 11 + 2.
-    found = log_pvalues(
+    found = pair_log_pvalues(
         ["WCH", "WWWCCC", ""], ["AWCHA", "WWWGGCCC"], np.arange(3), np.array([0, 1, 0])
     )
     expected = np.log(0.041 * np.array([15, 48])) - 0.267 * np.array([28, 60 - 13])

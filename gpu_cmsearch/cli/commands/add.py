@@ -9,6 +9,7 @@ def command(
     structure_hits: shared.StructureHits = None,
     sequences: shared.Sequences = None,
     structures: shared.Structures = None,
+    structure_letters: shared.StructureLetters = None,
     labels: shared.LabelsOption = None,
     links: shared.LinksOption = None,
     id_map: shared.IdMap = None,

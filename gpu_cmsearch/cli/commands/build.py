@@ -20,6 +20,7 @@ def command(
     structure_hits: shared.StructureHits = None,
     sequences: shared.Sequences = None,
     structures: shared.Structures = None,
+    structure_letters: shared.StructureLetters = None,
     labels: shared.LabelsOption = None,
     links: shared.LinksOption = None,
     id_map: shared.IdMap = None,
@@ -49,6 +50,7 @@ def command(
     joint: Annotated[
         bool | None, typer.Option("--joint/--no-joint", help="Fit E-values for joint searches.")
     ] = None,
+    profiles: shared.ProfilesOption = None,
     backend: shared.BackendOption = BackendName.AUTO,
     scheduler: shared.SchedulerOption = None,
 ) -> None:

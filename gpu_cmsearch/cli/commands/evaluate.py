@@ -13,6 +13,7 @@ from gpu_cmsearch.cli.options import (
     Columns,
     DatabasePath,
     JsonOption,
+    ProfilesOption,
     SchedulerOption,
     Score,
     SeedOption,
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     from gpu_cmsearch.evaluation.summary import Report
 
 _HEADINGS = {"family": "family", "superfamily": "superfamily", "fold": "fold"}
-_HEADINGS |= {"top_hit": "top hit", "roc1": "ROC1", "roc50": "ROC50"}
+_HEADINGS |= {"top_hit": "top hit", "named@0.01": "named, 1%", "named@0.05": "5%"}
+_HEADINGS |= {"roc1": "ROC1", "roc50": "ROC50"}
 
 
 def command(
@@ -66,6 +68,7 @@ def command(
     solver: Annotated[Solver | None, typer.Option(help="Default: the database's.")] = None,
     alpha: Annotated[float | None, typer.Option(help="Default: the database's.")] = None,
     beta: Annotated[float | None, typer.Option(help="Default: the database's.")] = None,
+    profiles: ProfilesOption = None,
     json: JsonOption = None,
     plots: reports.PlotsOption = None,
     seed: SeedOption = 0,
@@ -103,7 +106,7 @@ def command(
         )
     with Database.open(database) as db, show_progress() as progress:
         options = Options.of(preset) if preset else db.options
-        options = options.changed(solver=solver, alpha=alpha, beta=beta)
+        options = options.changed(solver=solver, alpha=alpha, beta=beta, profiles=profiles)
         sources = db.sources_by(backend, progress)
     if models:
         from gpu_cmsearch.evaluation.models import evaluate_models

@@ -19,10 +19,12 @@ from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.io.store.caches import (
     pack_backgrounds,
     pack_index,
+    pack_profiles,
     pack_ranker,
     pack_spelling,
     read_backgrounds,
     read_index,
+    read_profiles,
     read_ranker,
     read_spelt,
 )
@@ -37,6 +39,7 @@ from gpu_cmsearch.io.store.record import (
     read_record,
     read_settings,
 )
+from gpu_cmsearch.profiles.matching import Profiles
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.ranker import Ranker
 from gpu_cmsearch.similarity.comparisons import Comparisons
@@ -53,6 +56,7 @@ _HDF5 = b"\x89HDF"
 _RESTS_ON = {
     "index": {"sequence_hits", "structure_hits", "embeddings"},
     "structure_ranker": {"index", "spelling"},
+    "profiles": {"index", "spelling", "backgrounds"},
 }
 
 
@@ -142,6 +146,12 @@ class Store:
     def structure_ranker(self) -> Ranker | None:
         return self._cache("structure_ranker", read_ranker)
 
+    def profiles(self) -> Profiles | None:
+        return self._cache("profiles", read_profiles)
+
+    def profile_ranker(self) -> Ranker | None:
+        return self._cache("profiles", lambda group: read_ranker(group["ranker"]))
+
     def verify(self) -> str:
         """Check the whole file against its checksums, and name the program that wrote it."""
         with self._reading():
@@ -193,6 +203,7 @@ def write_store(
     subjects: Subjects | None,
     spelt: Spelt,
     structure_ranker: Ranker | None,
+    profiles: tuple[Profiles, Ranker] | None,
 ) -> None:
     """Write a database to a path that `atomic_path` gave."""
     caches: dict[str, Any] = {
@@ -203,6 +214,7 @@ def write_store(
         "spelling": pack_spelling(spelt.spelling) if len(spelt.spelling) else None,
         "index": pack_index(index),
         "structure_ranker": None if structure_ranker is None else pack_ranker(structure_ranker),
+        "profiles": None if profiles is None else pack_profiles(*profiles),
     }
     # Made in memory, because HDF5 cannot be trusted to close a file cleanly on a full disk.
     image = io.BytesIO()

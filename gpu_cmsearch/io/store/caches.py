@@ -9,6 +9,8 @@ from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.networks.space import Space
 from gpu_cmsearch.networks.weights import Weighting
+from gpu_cmsearch.profiles.backgrounds import Panel
+from gpu_cmsearch.profiles.matching import Profiles
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.ranker import Ranker
 from gpu_cmsearch.similarity.matching import Subjects
@@ -97,3 +99,24 @@ def pack_backgrounds(subjects: Subjects) -> dict[str, Any]:
 def read_backgrounds(group: Group) -> Subjects:
     sequences = Sequences(group.array("codes"), group.array("starts"))
     return Subjects(group.array("proteins"), sequences, group.array("fits"), group.array("digests"))
+
+
+def pack_profiles(profiles: Profiles, ranker: Ranker) -> dict[str, Any]:
+    panel = profiles.panel
+    return pack_backgrounds(profiles) | {
+        "scores": profiles.rows,
+        "weakest": profiles.weakest,
+        "panel": {
+            "scores": panel.rows,
+            "starts": panel.starts,
+            "fits": panel.backgrounds,
+            "solver": panel.solver,
+        },
+        "ranker": pack_ranker(ranker),
+    }
+
+
+def read_profiles(group: Group) -> Profiles:
+    panel = Panel(*map(group["panel"].array, ("scores", "starts", "fits", "solver")))
+    subjects, weakest = vars(read_backgrounds(group)), group.value("weakest")
+    return Profiles(**subjects, rows=group.array("scores"), panel=panel, weakest=weakest)

@@ -1,12 +1,13 @@
 """The schema of the record, as docs/store.md gives it. Every stored name is spelled out here."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.core.choices import Preset, Solver
+from gpu_cmsearch.core.choices import Solver
 from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
@@ -58,6 +59,7 @@ def pack_record(record: Record) -> dict[str, Any]:
             "structure_threshold": options.structure_threshold,
             "tol": options.tol,
             "embed": options.embed,
+            "profiles": options.profiles,
         },
         "proteins": {
             "ids": given.ids,
@@ -67,6 +69,7 @@ def pack_record(record: Record) -> dict[str, Any]:
             "compare_structure": record.compare_structure,
             "labels": given.labels,
             "sequences": given.sequences,
+            "letters": given.letters,
             "descriptions": record.descriptions,
             "chains/sequences": [chain.sequence if chain else "" for chain in given.chains],
             "chains/xyz": np.concatenate(
@@ -103,8 +106,13 @@ def _read_chains(group: Group) -> list[Chain | None]:
 
 def read_record(file: Group, places: Places) -> Record:
     proteins = file[places.proteins]
+    ids = proteins.text("ids")
+    letters, descriptions = (
+        proteins.text(name) if name in proteins else [""] * len(ids)
+        for name in ("letters", "descriptions")
+    )
     given = Sources(
-        ids=proteins.text("ids"),
+        ids=ids,
         has_sequence=proteins.array("has_sequence"),
         has_structure=proteins.array("has_structure"),
         sequence_pairs=tuple(map(read_hits, file.numbered(places.sequence_hits))),
@@ -113,15 +121,13 @@ def read_record(file: Group, places: Places) -> Record:
         labels=proteins.text("labels"),
         sequences=proteins.text("sequences"),
         chains=_read_chains(proteins["chains"]),
+        letters=letters,
         embeddings=proteins.optional("embeddings"),
     )
     # Version 1 does not say which hits the program made, so all of its hits count as given.
     sequence, structure = (
         np.zeros(len(given), bool) if places == PLACES[1] else proteins.array(name)
         for name in ("compare_sequence", "compare_structure")
-    )
-    descriptions = (
-        proteins.text("descriptions") if "descriptions" in proteins else [""] * len(given)
     )
     inputs = (
         InputFile(*map(f.value, ("role", "name", "sha256"))) for f in file.numbered("record/inputs")
@@ -149,12 +155,10 @@ def _read_mapping(file: Group, name: str, keys: str, values: str) -> dict[str, s
 
 
 def read_settings(group: Group) -> Options:
-    return Options(
-        Preset(group.value("preset")),
-        Solver(group.value("solver")),
-        *map(group.value, ("alpha", "beta", "neighbours", "joint")),
-        *map(group.value, ("sequence_threshold", "structure_threshold", "tol", "embed")),
-    )
+    numbers = "alpha", "beta", "neighbours", "sequence_threshold", "structure_threshold", "tol"
+    stored = {name: group.value(name) for name in (*numbers, "joint", "embed", "profiles")}
+    given = {name: value for name, value in stored.items() if value is not None}
+    return replace(Options.of(group.value("preset")), solver=Solver(group.value("solver")), **given)
 
 
 def pack_hits(hits: Pairs) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""A profile for each protein, from the relatives that the networks give it, and their search."""

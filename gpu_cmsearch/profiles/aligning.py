@@ -1,0 +1,158 @@
+"""Aligns two of a database's proteins by the best that is known of them.
+
+That is, in order: the alignment of their structure hit, their coordinates, their 3Di letters
+together with their amino acids, or the amino acids alone. An alignment depends on its two proteins
+and on no other, so one that was made for a whole database also serves with some held out.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.profiles.model import FIRST_OWN_LETTER, fitted
+from gpu_cmsearch.profiles.paths import Paths, aligned
+from gpu_cmsearch.runtime.arrays import run_of_each
+from gpu_cmsearch.runtime.progress import silent
+from gpu_cmsearch.similarity.blocks import BlockRunner
+from gpu_cmsearch.similarity.masking import mask
+from gpu_cmsearch.similarity.residue_numbers import places_in_sequences
+from gpu_cmsearch.similarity.spelling import Spelt
+from gpu_cmsearch.similarity.superposing import superpose
+
+_JOINT_GAPS = 20, 2
+_ALONE = BlockRunner(None, silent, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    """Alignments in the numbering of the sequences.
+
+    Attributes:
+        keys: `pair_keys` of their proteins, of which the lower is the first.
+        by_shape: Which were made with the structures' help.
+    """
+
+    keys: NDArray[np.int64]
+    paths: Paths
+    by_shape: NDArray[np.bool_]
+
+    def select(self, rows: NDArray[np.integer]) -> "Aligned":
+        return Aligned(self.keys[rows], self.paths.select(rows), self.by_shape[rows])
+
+    @classmethod
+    def joined(cls, parts: list["Aligned"]) -> "Aligned":
+        """Return each pair's first alignment, in order of key."""
+        keys = np.concatenate([np.zeros(0, np.int64), *(part.keys for part in parts)])
+        by_shape = np.concatenate([np.zeros(0, bool), *(part.by_shape for part in parts)])
+        whole = cls(keys, Paths.joined(part.paths for part in parts), by_shape)
+        return whole.select(np.unique(keys, return_index=True)[1])
+
+
+def pair_keys(one: NDArray, other: NDArray) -> NDArray[np.int64]:
+    """Return a number for each unordered pair of proteins."""
+    return np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)
+
+
+def pair_ends(keys: NDArray[np.int64]) -> tuple[NDArray[Protein], NDArray[Protein]]:
+    return (keys >> 32).astype(Protein), keys.astype(Protein)
+
+
+@dataclass(frozen=True, eq=False)
+class PairAligner:
+    """A whole database's proteins, and the alignments that are known among them.
+
+    Attributes:
+        sequences: Masked.
+        letters: For each of their residues, its structure's letter, as `model` numbers them.
+        places: For each residue of `spelt.sequences`, its place in the protein's sequence, or -1.
+    """
+
+    sequences: Sequences
+    letters: NDArray[np.uint8]
+    spelt: Spelt
+    places: NDArray[np.int32]
+    known: Aligned
+
+    @classmethod
+    def of(cls, sources: Sources, spelt: Spelt) -> "PairAligner":
+        sequences, spelling = mask(Sequences.of(sources.sequences)), spelt.spelling
+        places = places_in_sequences(spelt.sequences, Sequences.of(sources.sequences))
+        texts = zip(sources.letters, sources.sequences, strict=True)
+        given = Sequences.of([letters or "X" * len(sequence) for letters, sequence in texts])
+        letters = (given.codes + 1) % np.uint8(UNKNOWN + 1)
+        letters[np.isin(run_of_each(sequences.starts), spelling.proteins)] = 0
+        owner = spelling.proteins[run_of_each(spelling.starts)]
+        at = places[spelt.sequences.starts[owner] + spelling.places]
+        letters[(sequences.starts[owner] + at)[at >= 0]] = (
+            spelling.letters[at >= 0] + FIRST_OWN_LETTER
+        )
+        aligner = cls(sequences, letters, spelt, places, Aligned.joined([]))
+        tables = (table for table in sources.structure_pairs if table.pieces)
+        return replace(aligner, known=Aligned.joined(list(map(aligner._of_hits, tables))))
+
+    def knowing(
+        self, keys: NDArray[np.int64], alike: NDArray[np.bool_], runner: BlockRunner, backend: str
+    ) -> "PairAligner":
+        """Return an aligner that has these pairs ready. `alike` marks the structure hits."""
+        new = ~np.isin(keys, self.known.keys, assume_unique=True)
+        if not new.any():
+            return self
+        keys, alike, parts = keys[new], alike[new], [self.known]
+        chain = np.full(len(self.sequences), -1)
+        chain[self.spelt.spelling.proteins] = np.arange(len(self.spelt.spelling))
+        chains = chain[np.stack(pair_ends(keys), axis=1)]
+        if len(chains := chains[alike & (chains >= 0).all(axis=1)]):
+            parts.append(
+                self._of_hits(superpose(self.spelt, self.spelt, chains, 0, runner, backend))
+            )
+            keys = np.setdiff1d(keys, parts[-1].keys)
+
+        three_di = self.letters * (self.letters < FIRST_OWN_LETTER)
+        has = np.bincount(run_of_each(self.sequences.starts), three_di, len(chain)) > 0
+        first, second = pair_ends(keys)
+        both = has[first] & has[second]
+        if both.any():
+            codes = self.sequences.codes * np.uint16(FIRST_OWN_LETTER) + three_di
+            joint = replace(self.sequences, codes=codes)
+            tables = Tables(fitted().joint, codes.astype(np.int32), joint.starts, *_JOINT_GAPS)
+            paths = aligned(tables, joint, first[both], second[both])
+            parts.append(Aligned(keys[both], paths, both[both]))
+        paths = aligned(Tables.of(self.sequences), self.sequences, first[~both], second[~both])
+        parts.append(Aligned(keys[~both], paths, both[~both]))
+        return replace(self, known=Aligned.joined(parts))
+
+    def align(self, keys: NDArray[np.int64], alike: NDArray[np.bool_], backend: str) -> Aligned:
+        """Return the alignments of some pairs, whose keys ascend."""
+        known = self.knowing(keys, alike, _ALONE, backend).known
+        return known.select(np.searchsorted(known.keys, keys))
+
+    def _of_hits(self, hits: Pairs) -> Aligned:
+        """Take structure hits' alignments, which count the residues that have coordinates.
+
+        Without a protein's chain those are taken to be its sequence, unless a hit says otherwise.
+        """
+        assert hits.pieces is not None
+        paths, ends = Paths.of_pieces(hits.pieces), np.stack([hits.query, hits.target], axis=1)
+        chains, lengths, reach = self.spelt.sequences, self.sequences.lengths, paths.ends()
+        seen = np.where(chains.lengths > 0, chains.lengths, lengths)
+        usable = lengths > 0
+        usable[ends[reach > seen[ends]]] = False
+        own = (hits.query == hits.target) & (reach[:, 0] > 0) & (chains.lengths[hits.query] == 0)
+        usable[hits.query[own & (reach[:, 0] < seen[hits.query])]] = False
+        rows = np.flatnonzero(usable[ends].all(axis=1) & reach.any(axis=1) & ~np.equal(*ends.T))
+        rows = rows[np.argsort(hits.kind.sign * hits.value[rows], kind="stable")]
+        paths, ends = paths.select(rows), ends[rows]
+        if (
+            self.places != np.arange(len(self.places)) - chains.starts[run_of_each(chains.starts)]
+        ).any():
+            places = np.append(self.places, np.arange(lengths.max(), dtype=np.int32))
+            firsts = np.where(chains.lengths > 0, chains.starts[:-1], len(self.places))
+            paths = paths.renumbered(places, *firsts[ends.T])
+        paths = paths.turned(ends[:, 0] > ends[:, 1])
+        return Aligned(pair_keys(*ends.T), paths, np.ones(len(rows), bool))

@@ -1,0 +1,162 @@
+"""P-values of profile scores.
+
+A pair's usual score is the profile's mean on the decoys, plus the product of a few factors of the
+profile and of the query. They carry length, composition and periodicity. With s for a spread,
+
+    z = (score - mean - Σ factor_query factor_profile) / (s_query s_profile)
+
+A profile's factors and spread come from its scores on the decoys. A query's come from its scores on
+a panel of the database's own profiles, which know more of real proteins than any decoy's.
+
+Backgrounds are the rows of a float64 array: the mean, the spread and the factors.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.align.sequence import scan
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.profiles.making import as_tables, scores
+from gpu_cmsearch.profiles.model import fitted
+from gpu_cmsearch.profiles.relatives import Relatives
+from gpu_cmsearch.runtime.arrays import Array, expand, namespace, offsets, to_device, to_host
+from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.similarity.decoys import FOR_A_QUERY, decoys
+
+PANEL, FACTORS = 384, 6
+_MOST_ALIKE, _ALIKE = 6, 8  # A panel has at most so many profiles that one sequence hits at this z.
+_CAP = 3  # A higher z counts as this in a query's fit, so that its homologs hardly count.
+_LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one.
+_GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
+
+# z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
+# motif outnumber those that are alike by chance.
+_SCALE, _LOCATION = 6**0.5 / np.pi, -0.45
+_KNEE, _FAR_SCALE = 4.0, 1.1
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Profiles of which few are related to any one query.
+
+    Attributes:
+        solver: (profiles, FACTORS) gives a query's factors from its scores less their means.
+    """
+
+    rows: NDArray[np.int8]
+    starts: NDArray[np.int64]
+    backgrounds: NDArray[np.float64]
+    solver: NDArray[np.float64]
+
+    def fit(self, queries: Sequences) -> Array:
+        """Return the queries' backgrounds, whose mean is 0."""
+        xp, known = namespace(self.rows), self.backgrounds.T
+        above = scan(queries, as_tables(self.rows, self.starts)) - known[0]
+        capped = above
+        for _ in range(3):
+            factors = capped @ self.solver
+            usual = factors @ known[2:]
+            capped = xp.minimum(above, usual + _CAP * known[1])
+        spread = ((capped - usual) / known[1]).std(axis=1, keepdims=True).clip(_LEAST_SPREAD)
+        return _rounded(xp.concatenate([0 * spread, spread, factors], axis=1))
+
+
+def fit_profiles(
+    rows: NDArray[np.int8], sequences: Sequences, order: NDArray, backend: Backend
+) -> tuple[NDArray[np.float64], Panel]:
+    """Return the profiles' backgrounds, and a panel of those that are early in `order`.
+
+    Where too few are unlike each other, the decoys' own profiles fill the panel up.
+    """
+
+    def scanned(queries: Sequences, chosen: NDArray) -> NDArray:
+        tables = as_tables(rows[expand(sequences.starts, chosen)[1]], offsets(lengths[chosen]))
+        return to_host(scan(*to_device((queries, tables), backend.xp)))
+
+    lengths, against = sequences.lengths, decoys(FOR_A_QUERY)
+    found, ordinary = scanned(against.sequences, np.arange(len(lengths))), -len(against.offsets)
+    chosen = np.sort(order[: 2 * PANEL])
+    own = scanned(sequences.select(chosen), chosen) - found[ordinary:, chosen].mean(axis=0)
+    own -= np.quantile(own, 0.05, axis=1, keepdims=True).clip(0)  # What length alone gains.
+    alike = own > _ALIKE * found[ordinary:, chosen].std(axis=0).clip(1)
+    turn = np.searchsorted(chosen, order[: 2 * PANEL])
+    few = np.tril((alike | alike.T)[np.ix_(turn, turn)], -1).sum(axis=1) < _MOST_ALIKE
+    chosen = np.sort(chosen[turn[few][:PANEL]])
+
+    members, spare = found[:, chosen], PANEL - len(chosen)
+    panel_rows, panel_lengths = rows[expand(sequences.starts, chosen)[1]], lengths[chosen]
+    if spare:
+        more, among, starts = *_decoy_profiles(), against.sequences.starts[-spare - 1 :]
+        members, panel_rows = (
+            np.hstack([members, among[:, -spare:]]),
+            np.vstack([panel_rows, more[starts[0] :]]),
+        )
+        panel_lengths = np.append(panel_lengths, np.diff(starts))
+    axes = _axes(members - members[ordinary:].mean(axis=0))
+    panel = _fitted(members, axes, ordinary)
+    backgrounds, usual = _fitted(found, axes, ordinary), np.median(panel[:, 1])
+    for fits in (backgrounds, panel):
+        fits[:, 1] = usual * (fits[:, 1] / usual).clip(_LEAST_SPREAD) ** _SPREAD_POWER
+    panel, weights = _rounded(panel), 1 / panel[:, 1:2]
+    solver = np.linalg.pinv(panel[:, 2:] * weights, 1e-3).T * weights
+    return _rounded(backgrounds), Panel(panel_rows, offsets(panel_lengths), panel, solver)
+
+
+def usual_scores(queries: Array, profiles: Array) -> tuple[Array, Array]:
+    """Return the usual score and the spread of each pair of rows."""
+    factors = (queries[:, 2:] * profiles[:, 2:]).sum(axis=1)
+    return profiles[:, 0] + factors, queries[:, 1] * profiles[:, 1]
+
+
+def least_scores(queries: Array, profiles: Array, pvalue: float) -> Array:
+    """Return (queries, profiles) about the score that has a P-value."""
+    ours = queries.astype(np.float32)
+    ours[:, 0], ours[:, 1] = 1, ours[:, 1] * z_of(pvalue)
+    return ours @ profiles.T.astype(np.float32)
+
+
+def evidence(z: Array) -> Array:
+    """Return -ln P, for a P well below 1."""
+    near = namespace(z).minimum(z, _KNEE)
+    return (near - _LOCATION) / _SCALE + (z - near) / _FAR_SCALE
+
+
+def z_of(pvalue: float) -> float:
+    """Invert `evidence`."""
+    beyond = -np.log(pvalue) - (_KNEE - _LOCATION) / _SCALE
+    return float(_KNEE + beyond * (_FAR_SCALE if beyond > 0 else _SCALE))
+
+
+def _axes(above: NDArray) -> NDArray:
+    """Return the (decoys, FACTORS) directions in which the profiles' scores vary most."""
+    rest = above - above.mean(axis=1, keepdims=True)
+    above = above - (rest - _CAP * rest.std()).clip(0)
+    return np.linalg.svd(above, full_matrices=False)[0][:, :FACTORS]
+
+
+def _fitted(found: NDArray[np.uint8], axes: NDArray, ordinary: int) -> NDArray[np.float64]:
+    """Return backgrounds from (decoys, profiles) scores, whose ordinary decoys start at a row."""
+    parts = []
+    for part in np.array_split(found, 1 + found.shape[1] // 4096, axis=1):
+        mean = part[ordinary:].mean(axis=0)
+        factors = axes.T @ (part - mean)
+        spread = (part[ordinary:] - axes[ordinary:] @ factors).std(axis=0)
+        parts.append(np.column_stack([mean, spread, factors.T]))
+    return np.concatenate(parts)
+
+
+@cache
+def _decoy_profiles() -> tuple[NDArray[np.int8], NDArray[np.uint8]]:
+    """Return the decoys' own profiles, and the decoys' scores on them."""
+    sequences = decoys(FOR_A_QUERY).sequences
+    rows = scores(Relatives.alone(sequences), fitted())
+    among = scan(sequences, as_tables(rows, sequences.starts))
+    np.fill_diagonal(among, np.median(among, axis=0))
+    return rows, among
+
+
+def _rounded(values: Array) -> Array:
+    return namespace(values).rint(values * _GRID) / _GRID

@@ -1,0 +1,112 @@
+"""A database's profiles, and the direct hits of sequences on them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from gpu_cmsearch.align.sequence import score_pairs
+from gpu_cmsearch.align.tables import log_pvalues
+from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.networks.weights import Weighting
+from gpu_cmsearch.profiles.backgrounds import (
+    Panel,
+    evidence,
+    fit_profiles,
+    least_scores,
+    usual_scores,
+    z_of,
+)
+from gpu_cmsearch.profiles.making import as_tables, realigned, scores
+from gpu_cmsearch.profiles.model import fitted
+from gpu_cmsearch.profiles.relatives import Material
+from gpu_cmsearch.runtime.arrays import Array, expand
+from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.similarity.matching import (
+    FURTHER_PVALUE,
+    MAX_PVALUE,
+    Judged,
+    Matcher,
+    Scores,
+    Subjects,
+)
+
+_MAX_PVALUE_WITH_EMBEDDINGS = 0.01  # A close embedding can confirm so weak a hit.
+
+# A profile is made for remote homologs, and hardly tells a close one from a very close one. So a
+# hit from this P-value down is aligned by BLOSUM62 too, and gains a share of what that finds.
+_PLAIN_PVALUE = 1e-5
+_PLAIN_SHARE, _PLAIN_CHANCE = 0.25, 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles(Subjects):
+    """Subjects that are searched by their profiles, to which their `backgrounds` belong.
+
+    Attributes:
+        rows: The scores at each residue of `sequences`.
+        weakest: The P-value of the weakest hit that is kept.
+    """
+
+    rows: NDArray[np.int8]
+    panel: Panel
+    weakest: float
+
+    def part(self, span: slice) -> "Profiles":
+        first, last = self.sequences.starts[[span.start, span.stop]]
+        return replace(super().part(span), rows=self.rows[first:last])
+
+    def matcher(self, backend: Backend) -> "ProfileMatcher":
+        return ProfileMatcher(self, backend)
+
+
+def make_profiles(
+    sources: Sources, material: Material, weighting: Weighting, backend: Backend
+) -> Profiles:
+    """Make a profile of each protein that has a sequence, from these proteins alone."""
+    relatives = realigned(material.relatives(sources, weighting, backend.name), fitted())
+    lengths = relatives.sequences.lengths
+    numbers = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :].astype(Protein)
+    rows = scores(relatives, fitted())[expand(relatives.sequences.starts, numbers)[1]]
+    sequences = relatives.sequences.select(numbers)
+    digests = Sequences.of([sources.sequences[number] for number in numbers.tolist()]).digests()
+    with threadpool_limits(1, "blas"):
+        order = np.argsort(digests, kind="stable")
+        backgrounds, panel = fit_profiles(rows, sequences, order, backend)
+    weakest = MAX_PVALUE if sources.embeddings is None else _MAX_PVALUE_WITH_EMBEDDINGS
+    return Profiles(numbers, sequences, backgrounds, digests, rows, panel, weakest)
+
+
+class ProfileMatcher(Matcher):
+    """Searches one set of profiles, which it keeps on the device."""
+
+    _subjects: Profiles
+
+    def __init__(self, profiles: Profiles, backend: Backend) -> None:
+        super().__init__(profiles, backend)
+        self._plain, self._weakest = self._tables, profiles.weakest
+        self._tables = as_tables(self._subjects.rows, self._subjects.sequences.starts)
+
+    def _judge(self, queries: Sequences, digests: Array, copies: Scores) -> Judged:
+        xp, theirs, lengths = self._backend.xp, self._subjects.backgrounds, self._plain.lengths
+
+        def least(rows: slice, columns: slice) -> Array:
+            return (least_scores(own[rows], theirs[columns], self._weakest) - 0.1).clip(1, 255)
+
+        with threadpool_limits(1, "blas"):
+            own = self._subjects.panel.fit(queries)
+            query, subject, score = self._screen(queries, digests, least)
+        usual, spread = usual_scores(own[query], theirs[subject])
+        found = evidence((score - usual) / spread)
+        at = xp.flatnonzero(found >= -np.log(_PLAIN_PVALUE))
+        plain = score_pairs(queries, self._plain, query[at], subject[at])
+        plain = -log_pvalues(plain, queries.lengths[query[at]] * lengths[subject[at]])
+        found[at] = xp.maximum(found[at] + _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0), plain)
+        further = (usual + z_of(FURTHER_PVALUE) * spread).clip(1).astype(np.int32)
+        same = log_pvalues(copies[2], lengths[copies[1]] ** 2)
+        parts = (query, copies[0]), (subject, copies[1]), (-found, same), (further, copies[2])
+        query, subject, logs, further = map(xp.concatenate, parts)
+        return query, subject, xp.exp(logs), further

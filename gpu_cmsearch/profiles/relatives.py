@@ -1,0 +1,128 @@
+"""Chooses each protein's relatives from the hits, and says how far each is to be trusted."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from gpu_cmsearch.core.choices import Preset
+from gpu_cmsearch.core.numbering import Protein
+from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.networks.graph import symmetric
+from gpu_cmsearch.networks.weights import Weighting
+from gpu_cmsearch.profiles.aligning import PairAligner, pair_ends, pair_keys
+from gpu_cmsearch.profiles.paths import Paths
+from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, kept, nearest
+from gpu_cmsearch.similarity.blocks import BlockRunner
+from gpu_cmsearch.similarity.spelling import Spelt
+
+MOST_RELATIVES = 100
+_SPARE = 1.2  # So many times more are aligned at once, to stand in for those that are held out.
+_LEAST_SEQUENCE_WEIGHT = 0.9  # A weaker sequence hit adds nobody: its E-value is above about 1e-3.
+
+
+@dataclass(frozen=True, eq=False)
+class Relatives:
+    """Proteins, and the aligned pairs among them.
+
+    Attributes:
+        sequences, letters: As in `PairAligner`.
+        first, second, paths, by_shape: Each pair's proteins, and as in `Aligned`.
+        trust: The chance that each pair is rightly joined.
+        chosen: (pairs, 2) whether the first counts the second as a relative, and the reverse.
+    """
+
+    sequences: Sequences
+    letters: NDArray[np.uint8]
+    first: NDArray[Protein]
+    second: NDArray[Protein]
+    paths: Paths
+    by_shape: NDArray[np.bool_]
+    trust: NDArray[np.float64]
+    chosen: NDArray[np.bool_]
+
+    @classmethod
+    def alone(cls, sequences: Sequences) -> "Relatives":
+        """Return proteins of which nothing else is known."""
+        nobody, letters = np.zeros(0, Protein), np.zeros_like(sequences.codes)
+        marks = np.zeros((0, 2), bool)
+        return cls(
+            sequences, letters, nobody, nobody, Paths.joined([]), marks[:, 0], np.zeros(0), marks
+        )
+
+
+class _Choice(NamedTuple):
+    keys: NDArray[np.int64]
+    alike: NDArray[np.bool_]
+    trust: NDArray[np.float64]
+    chosen: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """What profiles are made of, for a database or for what is left of it with some held out.
+
+    Attributes:
+        numbers: The number that each of these proteins has in the `aligner`. They ascend.
+    """
+
+    aligner: PairAligner
+    numbers: NDArray[Protein]
+
+    @classmethod
+    def of(cls, sources: Sources, spelt: Spelt, runner: BlockRunner, backend: str) -> "Material":
+        """Align, once for all folds, the pairs that they are likely to need."""
+        weighting = Weighting(Preset.SENSITIVE, len(sources), len(sources))
+        keys, alike, *_ = _choose(sources, weighting, int(_SPARE * MOST_RELATIVES))
+        aligner = PairAligner.of(sources, spelt).knowing(keys, alike, runner, backend)
+        return cls(aligner, np.arange(len(sources), dtype=Protein))
+
+    def only(self, proteins: NDArray[Protein]) -> "Material":
+        """Keep some proteins, as `Sources.split` does."""
+        return replace(self, numbers=self.numbers[proteins])
+
+    def relatives(self, sources: Sources, weighting: Weighting, backend: str) -> Relatives:
+        """Choose by the hits of `sources`, which has these proteins and no others."""
+        weighting = replace(weighting, preset=Preset.SENSITIVE)
+        keys, alike, trust, chosen = _choose(sources, weighting, MOST_RELATIVES)
+        first, second = pair_ends(keys)
+        found = self.aligner.align(
+            pair_keys(self.numbers[first], self.numbers[second]), alike, backend
+        )
+        sequences = self.aligner.sequences
+        letters = Sequences(self.aligner.letters, sequences.starts).select(self.numbers).codes
+        pairs = first, second, found.paths, found.by_shape, trust, chosen
+        return Relatives(sequences.select(self.numbers), letters, *pairs)
+
+
+def _choose(sources: Sources, weighting: Weighting, most: int) -> _Choice:
+    """Return the pairs of which one protein has the other among its `most` heaviest hits."""
+    size, known = len(sources), np.fromiter(map(bool, sources.sequences), bool)
+
+    def matrix(tables: tuple[Pairs, ...], weights: list[NDArray]) -> csr_array:
+        total = csr_array((size, size))
+        for table, weight in zip(tables, weights, strict=True):
+            used = known[table.query] & known[table.target] & (table.query != table.target)
+            total = total.maximum(
+                from_entries(table.query, table.target, weight * used, total.shape)
+            )
+        return symmetric(total)
+
+    tables = sources.structure_pairs
+    by_structure = matrix(tables, [weighting.structure(table) for table in tables])
+    tables = sources.sequence_pairs
+    by_sequence = matrix(tables, [weighting.sequence(table) for table in tables])
+    weights = by_structure.maximum(kept(by_sequence, by_sequence.data >= _LEAST_SEQUENCE_WEIGHT))
+    best = nearest(weights, most, np.inf)
+    owner = entry_rows(best)
+    keys, once, pair = np.unique(
+        pair_keys(owner, best.indices), return_index=True, return_inverse=True
+    )
+    chosen = np.zeros((len(keys), 2), bool)
+    chosen[pair, (owner > best.indices).astype(int)] = True
+    structure_keys = pair_keys(entry_rows(by_structure), by_structure.indices)
+    return _Choice(keys, np.isin(keys, structure_keys), best.data[once].clip(0, 1), chosen)
