@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bench.cath import read_cath, reported
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.evaluation.fold import Fold, ranked
+from gpu_cmsearch.evaluation.fold import Fold, material_for, ranked
 from gpu_cmsearch.evaluation.validation import deal
 from gpu_cmsearch.modelling import TOP
 from gpu_cmsearch.modelling.aligners import Aligners, Query
@@ -25,6 +25,7 @@ from gpu_cmsearch.modelling.scores import residue_scores
 from gpu_cmsearch.modelling.templates import ENVIRONMENTS, Library, match
 from gpu_cmsearch.modelling.trace import build_trace
 from gpu_cmsearch.runtime.backends import get_backend
+from gpu_cmsearch.similarity.comparisons import Work
 
 COUNTED_PROTEINS = 3000
 TEMPLATES = 3  # Of each query's top ten, at random.
@@ -64,11 +65,15 @@ def fit_logistic(table: NDArray, truth: NDArray, weights: NDArray) -> NDArray:
 def main(data: Path) -> None:
     whole = read_cath(data)
     sources = whole.split(reported(whole))[0]
-    fold = Fold(sources, deal(sources, 16, 1) == 0, Options.of(), get_backend("numpy"), TOP)
+    options, held = Options.of(), deal(sources, 16, 1) == 0
+    material = material_for(sources, options, Work("numpy"))
+    fold = Fold(sources, held, options, get_backend("numpy"), TOP, material=material)
     unfitted = np.zeros(FEATURES, np.float32)
-    counter = Library(fold.rest, fold.networks, Parameters(unfitted, unfitted, unfitted))
+    counter = Library(fold.rest, fold.networks, Parameters(unfitted, unfitted, unfitted), None)
     odds, listing = count_odds(counter), ranked(fold)
-    builder = Builder(fold.rest, fold.networks, tables=Parameters(*odds, unfitted))
+    builder = Builder(
+        fold.rest, fold.networks, tables=Parameters(*odds, unfitted), profiles=fold.profiles
+    )
     library = builder.library
 
     def try_all(item: tuple[int, Query]) -> list[list[tuple[str, NDArray, NDArray]]]:

@@ -19,24 +19,18 @@ from bench.commands import run
 from gpu_cmsearch.cli.console import show_progress
 from gpu_cmsearch.cli.model_report import print_models
 from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.options import Options
-from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database import Database
 from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.evaluation.models import FIRST, evaluate_models
 from gpu_cmsearch.io.models import write_models
-from gpu_cmsearch.io.store import write_store
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder
 from gpu_cmsearch.modelling.scores import score_model
 from gpu_cmsearch.report.figure import save_figure
 from gpu_cmsearch.report.models import figures
-from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.search.index import derive
-from gpu_cmsearch.similarity.comparisons import Comparisons
-from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.similarity.spelling import spell_chains
 from tests.support.proteins import pdb_text, sequences, write_fasta, write_text
 from tests.support.tmscore import run_tmscore
 
@@ -65,10 +59,19 @@ def held_out(sources: Sources, count: int) -> Iterator[tuple[Path, dict[str, Cha
     rest = sources.split(held)[0]
     some = np.random.default_rng(0).permutation(np.flatnonzero(held))[:count]
     with tempfile.TemporaryDirectory() as folder:
-        path, index = Path(folder, "db.h5"), derive(rest, Options.of(), get_backend("auto"))
-        tables, subjects = np.zeros(len(rest), bool), Comparer().subjects(rest.sequences)
-        record = Record(index.options, (), rest, tables, tables, [""] * len(rest), {}, {})
-        write_store(path, record, Comparisons(), index, subjects, spell_chains([]), None, None)
+        path, proteins = Path(folder, "db.h5"), dict(zip(rest.ids, rest.chains, strict=True))
+        tables = (
+            [
+                Hits.from_codes(
+                    t.kind, rest.ids, t.query, t.target, t.value, searched=np.arange(len(rest))
+                )
+                for t in side
+            ]
+            for side in (rest.sequence_pairs, rest.structure_pairs)
+        )
+        Database.build(
+            path, sequence_hits=next(tables), structure_hits=next(tables), structures=proteins
+        ).close()
         yield path, {sources.ids[i]: sources.chains[i] for i in some}
 
 
@@ -93,7 +96,8 @@ def agreement(sources: Sources) -> None:
 
 
 def _on_themselves(database: Database) -> None:
-    builder, scores = Builder(database.sources, database.index.networks), {True: [], False: []}
+    builder = Builder(database.sources, database.index.networks, profiles=database.profiles)
+    scores = {True: [], False: []}
     for protein in np.random.default_rng(0).permutation(len(database))[:100].tolist():
         chain = database.sources.chains[protein]
         model = builder.build(Query(chain.sequence, {protein: 1e100}), [protein])[protein]

@@ -158,7 +158,7 @@ class Contents:
         elif structures and (ranker := self.store.structure_ranker()):
             return Index(options, index.networks.for_structures, ranker)
         elif profiles and (ranker := self.store.profile_ranker()):
-            return Index(options, index.networks, ranker)
+            return Index(options, index.networks.for_profiles, ranker)
         else:
             self._say_stale(f"E-values of {'structures' if structures else 'profiles'}")
         sources = self.sources(work)

@@ -71,7 +71,9 @@ def predict(
     truths = _natives(natives, list(sequences), progress)
     batch = database.read_queries(sequences, backend=backend, progress=progress)
     blocks = database.stream(batch, top=top + _SPARE_HITS, max_evalue=max_evalue, backend=backend)
-    builder = Builder(sources, database.index.networks, embed, backend=backend)
+    builder = Builder(
+        sources, database.index.networks, embed, backend=backend, profiles=database.profiles
+    )
     number = {name: i for i, name in enumerate(sources.ids)}
 
     def work(item: tuple[Query, list[dict[str, Any]]]) -> Prediction:

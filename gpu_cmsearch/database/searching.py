@@ -43,6 +43,7 @@ from gpu_cmsearch.database.queries import (
 from gpu_cmsearch.io import results
 from gpu_cmsearch.io.spool import Spool
 from gpu_cmsearch.io.store import Store
+from gpu_cmsearch.profiles.matching import Profiles
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
@@ -107,6 +108,13 @@ class Searchable:
     def index(self) -> Index:
         """The networks and the fitted ranking."""
         return self._contents.index(Work())
+
+    @property
+    def profiles(self) -> Profiles | None:
+        """What sequences are searched against, unless it has no profiles."""
+        contents = self._contents
+        found = contents.searched(Work()) if contents.has_sequences() else None
+        return found if isinstance(found, Profiles) else None
 
     def sources_by(self, backend: str, progress: Progress = silent) -> Sources:
         """Return `sources`. Any that are stale are made again with this back end."""

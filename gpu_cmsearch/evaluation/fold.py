@@ -63,7 +63,8 @@ class Fold:
 
     @cached_property
     def networks(self) -> Networks:
-        return build_networks(self.rest, self.options)
+        networks = build_networks(self.rest, self.options)
+        return networks.for_profiles if self.material else networks
 
     @cached_property
     def profiles(self) -> Profiles | None:

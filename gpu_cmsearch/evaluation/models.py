@@ -151,7 +151,13 @@ def _model_fold(
 ) -> Iterator[tuple[int, list[tuple[Scores, Scores]], float]]:
     """Yield each judged protein, each method's best and first scores, and our first estimate."""
     listings = [method(fold) for method in methods.values()]
-    builder = Builder(fold.rest, fold.networks, fold.options.embed, backend=fold.backend.name)
+    builder = Builder(
+        fold.rest,
+        fold.networks,
+        fold.options.embed,
+        backend=fold.backend.name,
+        profiles=fold.profiles,
+    )
 
     def work(item: tuple[int, Query]) -> tuple[int, list[tuple[Scores, Scores]], float]:
         number, query = item

@@ -18,6 +18,7 @@ from gpu_cmsearch.modelling.parameters import Parameters, fitted
 from gpu_cmsearch.modelling.templates import Library
 from gpu_cmsearch.modelling.trace import build_trace
 from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.profiles.matching import Profiles
 from gpu_cmsearch.runtime.threads import thread_map
 
 Item = TypeVar("Item")
@@ -77,8 +78,9 @@ class Builder:
         embed: str | None = None,
         tables: Parameters | None = None,
         backend: str = "auto",
+        profiles: Profiles | None = None,
     ) -> None:
-        self.library = Library(sources, networks, tables or fitted())
+        self.library = Library(sources, networks, tables or fitted(), profiles)
         self._embedder = embedder(embed, backend) if embed else None
 
     def prepare(self, queries: Queries) -> Iterator[Query]:

@@ -18,7 +18,9 @@ from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.modelling.parameters import Parameters
 from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.profiles.matching import Profiles
 from gpu_cmsearch.runtime.jit import fast_math_kernel
+from gpu_cmsearch.similarity.residue_numbers import places_in_sequences
 
 ENVIRONMENTS = 64
 
@@ -159,8 +161,11 @@ def sequence_profile(sequence: str, tables: Parameters) -> Profile:
 class Library:
     """A database's proteins by number, each prepared once it is needed."""
 
-    def __init__(self, sources: Sources, networks: Networks, tables: Parameters) -> None:
+    def __init__(
+        self, sources: Sources, networks: Networks, tables: Parameters, searched: Profiles | None
+    ) -> None:
         self.sources, self.networks, self.tables = sources, networks, tables
+        self._searched = searched
         self.shape = lru_cache(_KEPT_PROTEINS)(self._shape)
         self._kept = lru_cache(_KEPT_PROTEINS)(lambda protein: list[Profile]())
 
@@ -176,11 +181,12 @@ class Library:
         )
         for protein, others in new.items():
             relatives = [(other, next(matches)) for other in others]
-            kept[protein].append(
+            own = (
                 structure_profile(self.shape(protein), relatives, self.tables)
                 if self.sources.chains[protein]
                 else sequence_profile(self.sequence(protein), self.tables)
             )
+            kept[protein].append(self._merged(protein, own))
         return [kept[protein][0] for protein in proteins]
 
     def sequence(self, protein: int) -> str:
@@ -200,6 +206,15 @@ class Library:
         ]
         found = targets[delta.indices[edges[np.argsort(-delta.data[edges], kind="stable")]]]
         return [other for other in dict.fromkeys(found.tolist()) if other != protein]
+
+    def _merged(self, protein: int, own: Profile) -> Profile:
+        """Average with the profile that searches use, wherever that is not masked."""
+        if self._searched is None or not (whole := self.sources.sequences[protein]):
+            return own
+        seen = Sequences.of([self.sequence(protein)])
+        odds = self._searched.log_odds(protein)[places_in_sequences(seen, Sequences.of([whole]))].T
+        mixed = (own.scores + odds) / 2
+        return own._replace(scores=np.where(np.isnan(odds), own.scores, mixed))
 
     def _shape(self, protein: int) -> Shape:
         chain = self.sources.chains[protein]

@@ -66,6 +66,11 @@ class Networks:
         gamma.resize(2 * size, 2 * size)
         return replace(self, gamma=gamma, links=vstack([self.links, twins], format="csr"))
 
+    @cached_property
+    def for_profiles(self) -> "Networks":
+        """The same networks, as queries enter them by their hits on profiles."""
+        return replace(self, weighting=replace(self.weighting, profiles=True))
+
     @property
     def has_twins(self) -> bool:
         return self.gamma.shape[0] > len(self.domains)
@@ -134,7 +139,7 @@ class Networks:
         if self.space is not None and queries.embeddings is not None:
             points, cut = self.space.place(queries.embeddings), self.domains.cut
             # Hits on profiles are listed down to the noise, so no other pair is worth aligning.
-            sequences = () if queries.by_profile else queries.sequences
+            sequences = () if self.weighting.profiles else queries.sequences
             given = to_host(tables), points, sequences, _QUERY_NEIGHBOURS
             tables = tuple(combine(*given, self.space, self.weighting, cut, xp))
         return to_device(tables, xp)
@@ -166,7 +171,7 @@ class Networks:
 
 def build_networks(sources: Sources, options: Options) -> Networks:
     """Apply eq. 1, 3 and 5."""
-    counts = (int(has.sum()) for has in (sources.has_sequence, sources.has_structure))
+    counts = int(sources.has_sequence.sum()), int(sources.has_structure.sum())
     weighting = Weighting(options.preset, *counts)
     structure = [(table, weighting.structure(table)) for table in sources.structure_pairs]
     for table in sources.sequence_pairs:

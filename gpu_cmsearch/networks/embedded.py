@@ -47,6 +47,7 @@ def combine(
             aligned -= np.log(weighting.sequences)
             best = aligned if table is near else np.maximum(evidence, aligned)
             evidence = np.where(np.isfinite(aligned), best, evidence)
-        evidence += space.evidence(points, table.query, table.target) * ~cut[table.target]
+        cosines = space.evidence(points, table.query, table.target, weighting.profiles)
+        evidence += cosines * ~cut[table.target]
         combined.append(replace(table, kind=Kind.EVALUE, value=np.exp(-evidence.clip(-700))))
     return combined

@@ -22,6 +22,7 @@ _BLOCK_CELLS = 1 << 23
 # A cosine counts as (cosine - _NEUTRAL) / _UNIT of -ln E, where unrelated proteins' cosines spread
 # by at most _SPREAD. A small database gives few dimensions and a wide spread, and counts for less.
 _NEUTRAL, _UNIT, _SPREAD = 0.34, 0.035, 0.075
+_BESIDE_PROFILES = 0.29, 0.08  # The first two, where the hit on a profile has already said much.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,9 @@ class Space:
             )
         return np.repeat(asked, count), present[np.vstack(found).ravel()]
 
-    def evidence(self, points: NDArray[np.int16], rows: NDArray, proteins: NDArray) -> NDArray:
+    def evidence(
+        self, points: NDArray[np.int16], rows: NDArray, proteins: NDArray, profiles: bool
+    ) -> NDArray:
         """Return what the cosine of each pair adds to -ln E; 0 where an embedding is missing."""
         dots, step = np.empty(len(rows)), 1024
         for part in (slice(at, at + step) for at in range(0, len(rows), step)):
@@ -70,7 +73,8 @@ class Space:
             )
             dots[part] = np.einsum("ij,ij->i", *ends)
         present = np.take(points.any(axis=1), rows) & np.take(self.points.any(axis=1), proteins)
-        return present * self.trust * (dots / _RADIUS**2 - _NEUTRAL) / _UNIT
+        neutral, unit = _BESIDE_PROFILES if profiles else (_NEUTRAL, _UNIT)
+        return present * self.trust * (dots / _RADIUS**2 - neutral) / unit
 
 
 def learn_space(embeddings: NDArray[np.float16], similar: csr_array, sequences: list[str]) -> Space:

@@ -16,6 +16,7 @@ Weights = NDArray[np.float64]
 
 # Tuned by cross-validation, on cath10k and the odd folds of scop40.
 _SEQUENCE_GRADE = {"middle": 6.0, "slope": 1.0, "growth": 1.0}
+_PROFILE_GRADE = {"middle": 4.5, "slope": 1.5, "growth": 1.0}
 _STRUCTURE_GRADE = {"middle": 4.5, "slope": 0.8, "growth": 1.5}
 _EVEN_TM_SCORE, _TM_SLOPE = 0.6, 30
 _DAMPING = 1.0, 0.5
@@ -41,6 +42,7 @@ class Weighting:
         sequences, structures: How many the database has. They turn P-values into E-values.
         score_zero, score_unit: A sequence score of unknown scale counts as
             -ln E = (score - score_zero) / score_unit. The unit is 0 if there are no such scores.
+        profiles: The sequence hits are on profiles.
     """
 
     preset: Preset
@@ -48,6 +50,7 @@ class Weighting:
     structures: int
     score_zero: float = 0.0
     score_unit: float = 0.0
+    profiles: bool = False
 
     def check(self, kinds: Iterable[Kind]) -> None:
         """Refuse queries whose hits cannot be weighed against this database."""
@@ -81,7 +84,9 @@ class Weighting:
         """Return the weight of each sequence hit. One that is not positive makes no edge."""
         if self.preset == Preset.PAPER:
             return _paper(pairs, self.sequences)
-        return _graded(self.evidence(pairs), **_SEQUENCE_GRADE)
+        return _graded(
+            self.evidence(pairs), **(_PROFILE_GRADE if self.profiles else _SEQUENCE_GRADE)
+        )
 
     def structure(self, pairs: Pairs) -> Weights:
         """Return the weight of each structure hit."""

@@ -16,6 +16,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from gpu_cmsearch.align.sequence import scan
 from gpu_cmsearch.core.sequences import Sequences
@@ -27,7 +28,9 @@ from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.similarity.decoys import FOR_A_QUERY, decoys
 
 PANEL, FACTORS = 384, 6
-_MOST_ALIKE, _ALIKE = 6, 8  # A panel has at most so many profiles that one sequence hits at this z.
+_MOST_ALIKE = 4  # Of one another's relatives, about so many get into a panel.
+_OF_A_KIND = 40  # Offered for each kind of bias. A query's lean to a rare one would else go unseen.
+_ROUNDS = 3
 _CAP = 3  # A higher z counts as this in a query's fit, so that its homologs hardly count.
 _LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one.
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
@@ -35,7 +38,7 @@ _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders i
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
 # motif outnumber those that are alike by chance.
 _SCALE, _LOCATION = 6**0.5 / np.pi, -0.45
-_KNEE, _FAR_SCALE = 4.0, 1.1
+_KNEE, _FAR_SCALE = 6.0, 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Panel:
         xp, known = namespace(self.rows), self.backgrounds.T
         above = scan(queries, as_tables(self.rows, self.starts)) - known[0]
         capped = above
-        for _ in range(3):
+        for _ in range(_ROUNDS):
             factors = capped @ self.solver
             usual = factors @ known[2:]
             capped = xp.minimum(above, usual + _CAP * known[1])
@@ -65,36 +68,28 @@ class Panel:
 
 
 def fit_profiles(
-    rows: NDArray[np.int8], sequences: Sequences, order: NDArray, backend: Backend
+    rows: NDArray[np.int8], sequences: Sequences, order: NDArray, alike: csr_array, backend: Backend
 ) -> tuple[NDArray[np.float64], Panel]:
-    """Return the profiles' backgrounds, and a panel of those that are early in `order`.
+    """Return the profiles' backgrounds, and a panel of them.
 
     Where too few are unlike each other, the decoys' own profiles fill the panel up.
+
+    Args:
+        order: The profiles in an order that is as good as random.
+        alike: Marks the pairs of related profiles.
     """
-
-    def scanned(queries: Sequences, chosen: NDArray) -> NDArray:
-        tables = as_tables(rows[expand(sequences.starts, chosen)[1]], offsets(lengths[chosen]))
-        return to_host(scan(*to_device((queries, tables), backend.xp)))
-
-    lengths, against = sequences.lengths, decoys(FOR_A_QUERY)
-    found, ordinary = scanned(against.sequences, np.arange(len(lengths))), -len(against.offsets)
-    chosen = np.sort(order[: 2 * PANEL])
-    own = scanned(sequences.select(chosen), chosen) - found[ordinary:, chosen].mean(axis=0)
-    own -= np.quantile(own, 0.05, axis=1, keepdims=True).clip(0)  # What length alone gains.
-    alike = own > _ALIKE * found[ordinary:, chosen].std(axis=0).clip(1)
-    turn = np.searchsorted(chosen, order[: 2 * PANEL])
-    few = np.tril((alike | alike.T)[np.ix_(turn, turn)], -1).sum(axis=1) < _MOST_ALIKE
-    chosen = np.sort(chosen[turn[few][:PANEL]])
-
+    against = decoys(FOR_A_QUERY)
+    given = to_device((against.sequences, as_tables(rows, sequences.starts)), backend.xp)
+    found, ordinary = to_host(scan(*given)), -len(against.offsets)
+    chosen = _members(found, ordinary, order, alike)
     members, spare = found[:, chosen], PANEL - len(chosen)
-    panel_rows, panel_lengths = rows[expand(sequences.starts, chosen)[1]], lengths[chosen]
+    panel_rows, panel_lengths = rows[expand(sequences.starts, chosen)[1]], sequences.lengths[chosen]
     if spare:
-        more, among, starts = *_decoy_profiles(), against.sequences.starts[-spare - 1 :]
-        members, panel_rows = (
-            np.hstack([members, among[:, -spare:]]),
-            np.vstack([panel_rows, more[starts[0] :]]),
-        )
-        panel_lengths = np.append(panel_lengths, np.diff(starts))
+        more, among = _decoy_profiles()
+        filling = np.linspace(0, len(among) - 1, spare).astype(int)
+        members = np.hstack([members, among[:, filling]])
+        panel_rows = np.vstack([panel_rows, more[expand(against.sequences.starts, filling)[1]]])
+        panel_lengths = np.append(panel_lengths, against.sequences.lengths[filling])
     axes = _axes(members - members[ordinary:].mean(axis=0))
     panel = _fitted(members, axes, ordinary)
     backgrounds, usual = _fitted(found, axes, ordinary), np.median(panel[:, 1])
@@ -128,6 +123,18 @@ def z_of(pvalue: float) -> float:
     """Invert `evidence`."""
     beyond = -np.log(pvalue) - (_KNEE - _LOCATION) / _SCALE
     return float(_KNEE + beyond * (_FAR_SCALE if beyond > 0 else _SCALE))
+
+
+def _members(found: NDArray, ordinary: int, order: NDArray, alike: csr_array) -> NDArray:
+    """Choose the profiles that most favour each kind of biased decoy, and then any."""
+    kinds = len(decoys(FOR_A_QUERY).own)
+    gains = found[:ordinary].reshape(kinds, -1, found.shape[1]).mean(axis=1)
+    gains -= found[ordinary:].mean(axis=0)
+    keenest = [np.argsort(-gain, kind="stable")[:_OF_A_KIND] for gain in gains]
+    offered = np.concatenate([*keenest, order[: 2 * PANEL]])
+    offered = offered[np.sort(np.unique(offered, return_index=True)[1])]
+    few = np.tril(alike[offered][:, offered].toarray(), -1).sum(axis=1) < _MOST_ALIKE
+    return np.sort(offered[few][:PANEL])
 
 
 def _axes(above: NDArray) -> NDArray:

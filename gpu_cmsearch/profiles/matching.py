@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from gpu_cmsearch.align.sequence import score_pairs
 from gpu_cmsearch.align.tables import log_pvalues
 from gpu_cmsearch.core.numbering import Protein
-from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.weights import Weighting
 from gpu_cmsearch.profiles.backgrounds import (
@@ -20,7 +20,7 @@ from gpu_cmsearch.profiles.backgrounds import (
     usual_scores,
     z_of,
 )
-from gpu_cmsearch.profiles.making import as_tables, realigned, scores
+from gpu_cmsearch.profiles.making import UNITS, as_tables, realigned, scores
 from gpu_cmsearch.profiles.model import fitted
 from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.arrays import Array, expand
@@ -59,6 +59,14 @@ class Profiles(Subjects):
         first, last = self.sequences.starts[[span.start, span.stop]]
         return replace(super().part(span), rows=self.rows[first:last])
 
+    def log_odds(self, protein: int) -> NDArray[np.floating]:
+        """Return one protein's scores in nats, with NaN for whatever is unknown or masked."""
+        [subject] = np.flatnonzero(self.numbers == protein)
+        span = slice(*self.sequences.starts[subject : subject + 2])
+        odds = self.rows[span] / np.float32(UNITS)
+        odds[:, UNKNOWN] = odds[self.sequences.codes[span] == UNKNOWN] = np.nan
+        return odds
+
     def matcher(self, backend: Backend) -> "ProfileMatcher":
         return ProfileMatcher(self, backend)
 
@@ -74,8 +82,11 @@ def make_profiles(
     sequences = relatives.sequences.select(numbers)
     digests = Sequences.of([sources.sequences[number] for number in numbers.tolist()]).digests()
     with threadpool_limits(1, "blas"):
-        order = np.argsort(digests, kind="stable")
-        backgrounds, panel = fit_profiles(rows, sequences, order, backend)
+        order, alike = (
+            np.argsort(digests, kind="stable"),
+            relatives.weights[numbers][:, numbers] > 0.5,
+        )
+        backgrounds, panel = fit_profiles(rows, sequences, order, alike, backend)
     weakest = MAX_PVALUE if sources.embeddings is None else _MAX_PVALUE_WITH_EMBEDDINGS
     return Profiles(numbers, sequences, backgrounds, digests, rows, panel, weakest)
 

@@ -34,6 +34,7 @@ class Relatives:
         first, second, paths, by_shape: Each pair's proteins, and as in `Aligned`.
         trust: The chance that each pair is rightly joined.
         chosen: (pairs, 2) whether the first counts the second as a relative, and the reverse.
+        weights: (proteins, proteins) of all the hits that these were chosen from.
     """
 
     sequences: Sequences
@@ -44,15 +45,14 @@ class Relatives:
     by_shape: NDArray[np.bool_]
     trust: NDArray[np.float64]
     chosen: NDArray[np.bool_]
+    weights: csr_array
 
     @classmethod
     def alone(cls, sequences: Sequences) -> "Relatives":
         """Return proteins of which nothing else is known."""
         nobody, letters = np.zeros(0, Protein), np.zeros_like(sequences.codes)
-        marks = np.zeros((0, 2), bool)
-        return cls(
-            sequences, letters, nobody, nobody, Paths.joined([]), marks[:, 0], np.zeros(0), marks
-        )
+        pairs = nobody, nobody, Paths.joined([]), nobody > 0, np.zeros(0), np.zeros((0, 2), bool)
+        return cls(sequences, letters, *pairs, csr_array((len(sequences), len(sequences))))
 
 
 class _Choice(NamedTuple):
@@ -77,7 +77,7 @@ class Material:
     def of(cls, sources: Sources, spelt: Spelt, runner: BlockRunner, backend: str) -> "Material":
         """Align, once for all folds, the pairs that they are likely to need."""
         weighting = Weighting(Preset.SENSITIVE, len(sources), len(sources))
-        keys, alike, *_ = _choose(sources, weighting, int(_SPARE * MOST_RELATIVES))
+        keys, alike, *_ = _choose(*similarities(sources, weighting), int(_SPARE * MOST_RELATIVES))
         aligner = PairAligner.of(sources, spelt).knowing(keys, alike, runner, backend)
         return cls(aligner, np.arange(len(sources), dtype=Protein))
 
@@ -87,8 +87,8 @@ class Material:
 
     def relatives(self, sources: Sources, weighting: Weighting, backend: str) -> Relatives:
         """Choose by the hits of `sources`, which has these proteins and no others."""
-        weighting = replace(weighting, preset=Preset.SENSITIVE)
-        keys, alike, trust, chosen = _choose(sources, weighting, MOST_RELATIVES)
+        by_structure, weights = similarities(sources, weighting)
+        keys, alike, trust, chosen = _choose(by_structure, weights, MOST_RELATIVES)
         first, second = pair_ends(keys)
         found = self.aligner.align(
             pair_keys(self.numbers[first], self.numbers[second]), alike, backend
@@ -96,11 +96,12 @@ class Material:
         sequences = self.aligner.sequences
         letters = Sequences(self.aligner.letters, sequences.starts).select(self.numbers).codes
         pairs = first, second, found.paths, found.by_shape, trust, chosen
-        return Relatives(sequences.select(self.numbers), letters, *pairs)
+        return Relatives(sequences.select(self.numbers), letters, *pairs, weights)
 
 
-def _choose(sources: Sources, weighting: Weighting, most: int) -> _Choice:
-    """Return the pairs of which one protein has the other among its `most` heaviest hits."""
+def similarities(sources: Sources, weighting: Weighting) -> tuple[csr_array, csr_array]:
+    """Return the weights of the hits between proteins with sequences: by structure, and in all."""
+    weighting = replace(weighting, preset=Preset.SENSITIVE, profiles=False)
     size, known = len(sources), np.fromiter(map(bool, sources.sequences), bool)
 
     def matrix(tables: tuple[Pairs, ...], weights: list[NDArray]) -> csr_array:
@@ -116,7 +117,12 @@ def _choose(sources: Sources, weighting: Weighting, most: int) -> _Choice:
     by_structure = matrix(tables, [weighting.structure(table) for table in tables])
     tables = sources.sequence_pairs
     by_sequence = matrix(tables, [weighting.sequence(table) for table in tables])
-    weights = by_structure.maximum(kept(by_sequence, by_sequence.data >= _LEAST_SEQUENCE_WEIGHT))
+    by_sequence = kept(by_sequence, by_sequence.data >= _LEAST_SEQUENCE_WEIGHT)
+    return by_structure, by_structure.maximum(by_sequence)
+
+
+def _choose(by_structure: csr_array, weights: csr_array, most: int) -> _Choice:
+    """Return the pairs of which one protein has the other among its `most` heaviest hits."""
     best = nearest(weights, most, np.inf)
     owner = entry_rows(best)
     keys, once, pair = np.unique(

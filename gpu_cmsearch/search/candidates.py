@@ -51,6 +51,7 @@ class Candidates:
         evalues: The direct hit's own E-value; infinite if it has none.
         likeness: Of the query's structure with the candidate's, or 0; None for sequences.
         seeds: (queries, n) the edges through which each query entered the sequence network.
+        by_profile: The direct hits are on profiles.
     """
 
     first: int
@@ -61,6 +62,7 @@ class Candidates:
     evalues: Array
     likeness: Array | None
     seeds: Csr
+    by_profile: bool = False
 
 
 class Finder:
@@ -135,7 +137,8 @@ class Finder:
                 evalues = 1 / cells(inverse, columns)
             beside = cells(weights, columns), cells(certain, columns), evalues
             own = cells(alike[0], columns) if alike else None
-            yield Candidates(first, columns, scores, *beside, own, some_rows(seeds, rows))
+            entry = some_rows(seeds, rows), networks.weighting.profiles
+            yield Candidates(first, columns, scores, *beside, own, *entry)
 
 
 def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[NDArray[Column], Array]:

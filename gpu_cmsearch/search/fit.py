@@ -37,7 +37,8 @@ _PRIOR_WEIGHTS = {
     Preset.SENSITIVE: np.array([5.7, 0.47, 0.49, 0.1, 0.04]),
     Preset.PAPER: np.array([4.0, 0.7, 0.0, 0.0, 0.0]),
 }
-_PRIOR_WEIGHTS_WITH_EMBEDDINGS = np.array([5.7, 0.47, 0.49, 0.7, 0.04])
+# Where direct hits know more than BLOSUM62 does, by embeddings or by profiles.
+_PRIOR_WEIGHTS_OF_BETTER_HITS = np.array([5.7, 0.47, 0.49, 0.7, 0.04])
 _PRIOR_WEIGHTS_OF_STRUCTURES = {
     Preset.SENSITIVE: np.array([3.0, 0.42, 0.35, 0.1, 0.04, 12.0]),
     Preset.PAPER: np.array([4.0, 0.7, 0.0, 0.0, 0.0, 0.0]),
@@ -73,8 +74,8 @@ def fit_ranker(
             makes its own of this.
     """
     size, prior = len(networks.targets), _PRIOR_WEIGHTS[options.preset]
-    if networks.space is not None and options.preset != Preset.PAPER:
-        prior = _PRIOR_WEIGHTS_WITH_EMBEDDINGS
+    if (networks.space is not None or material) and options.preset != Preset.PAPER:
+        prior = _PRIOR_WEIGHTS_OF_BETTER_HITS
     if structures is not None:
         prior = _PRIOR_WEIGHTS_OF_STRUCTURES[options.preset]
     # The direct and the iterative solvers give the same scores as their fast twins.
@@ -107,13 +108,15 @@ def fit_ranker(
     weights = _fit_weights(terms, false, labelled, prior) if fitted else prior
 
     shares = np.concatenate([np.full(len(trial.proteins), trial.share) for trial in trials])
-    counts = _counts(log_odds(terms, weights), false / shares[:, None])
+    counts = _counts(log_odds(terms, weights, found), false / shares[:, None])
 
     levels, finder = backgrounds(slice(None)), Finder(networks, options, backend)
     # A structure's chance hits are direct ones, which no homolog pushes down.
     for orphans in () if structures else orphan_edges(sources, networks, columns, edges, chance):
         blocks = map(to_host, finder.follow(orphans, _POOL))
-        hits = sum(_counts(log_odds(features(b, levels), weights), b.columns >= 0) for b in blocks)
+        hits = sum(
+            _counts(log_odds(features(b, levels), weights, b), b.columns >= 0) for b in blocks
+        )
         counts = np.maximum(counts, hits * len(proteins) / orphans.shape[0] / _ORPHAN_ALLOWANCE)
     return Ranker(levels, weights, _evalues(counts, len(proteins), size), len(proteins))
 
@@ -156,6 +159,7 @@ def _trials(
         if material:
             if not any(rest.sequences):
                 continue
+            inner = inner.for_profiles
             profiles = make_profiles(rest, material.only(old), inner.weighting, backend)
             queries = by_profiles(queries, profiles, inner, backend)
         whole = np.append(networks.columns_like(inner, old), -1).astype(Column)

@@ -62,6 +62,7 @@ def for_profiles(
     """Return the index for queries' hits on profiles, which has a ranking of its own."""
     from gpu_cmsearch.search.fit import fit_ranker
 
+    networks = networks.for_profiles
     ranker = fit_ranker(sources, networks, options, backend, progress, material=material)
     return Index(options, networks, ranker)
 

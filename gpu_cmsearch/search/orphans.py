@@ -63,7 +63,7 @@ def _chance_hits(sources: Sources, networks: Networks) -> tuple[Pairs, ...]:
         for table in sources.sequence_pairs
     )
     proteins = np.flatnonzero(sources.has_sequence)
-    if weak >= _FEWEST_WEAK * len(proteins):
+    if weak >= _FEWEST_WEAK * len(proteins) or networks.weighting.profiles:
         return ()
     rng, count = np.random.default_rng(0), _MADE_UP * min(_WEAKEST, len(proteins))
     cells = rng.choice(_MADE_UP * len(proteins), count, replace=False)

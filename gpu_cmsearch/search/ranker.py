@@ -16,6 +16,7 @@ KNOTS = np.linspace(-40, 20, 601)
 _DIRECT_PENALTY = 10
 _EDGE_SCALE = 10  # A direct hit counts as ln(1 + this times its weight). Tuned with the weights.
 _CHANCE_LIKENESS = 0.33  # What a pair counts as if it is no structure hit.
+_LEAD = 0.01  # In log-odds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +40,11 @@ class Ranker:
         """Return the final score and the E-value of each candidate; -inf and inf in unused cells.
 
         The paper's final score is the propagated one. Ours is -log10 E, where a strong direct hit
-        keeps its own significance, and so outranks every inferred hit.
+        keeps its own significance, and so outranks every inferred hit. So does the best hit on a
+        profile, however weak, for it adds at most one false hit to a list.
         """
         xp, unused = namespace(found.scores), found.columns < 0
-        odds = log_odds(features(found, self.backgrounds), self.weights)
+        odds = log_odds(features(found, self.backgrounds), self.weights, found)
         log_evalues = xp.interp(odds, xp.asarray(KNOTS), self.log_evalues)
         if preset == Preset.PAPER:
             evalues = xp.where(unused, np.inf, xp.exp(log_evalues))
@@ -51,6 +53,9 @@ class Ranker:
         own = 1 / found.certainty[direct]
         own = xp.log(_DIRECT_PENALTY * own * (1 + own / STRONG))
         log_evalues[direct] = xp.minimum(log_evalues[direct], own)
+        if found.by_profile:
+            best = xp.nonzero(_leads(found) & (found.certainty > 1))
+            log_evalues[best] = xp.minimum(log_evalues[best], -xp.log(found.certainty[best]))
         scores = xp.where(unused, -np.inf, log_evalues / -np.log(10)).astype(np.float32)
         return scores, 10.0 ** -scores.astype(np.float64)
 
@@ -76,9 +81,22 @@ def features(found: Candidates, backgrounds: NDArray[np.float32]) -> list[NDArra
     return terms
 
 
-def log_odds(terms: list[NDArray[np.float32]], weights: NDArray[np.float64]) -> NDArray:
-    """Return the weighted sum of the terms, cell by cell, so that no query affects another."""
-    total = namespace(terms[0]).zeros(terms[0].shape)
+def log_odds(terms: list[Array], weights: NDArray[np.float64], found: Candidates) -> Array:
+    """Return the weighted sum of the terms, cell by cell, so that no query affects another.
+
+    The best hit on a profile is right more often than any that spreads from it, so it leads.
+    """
+    xp = namespace(terms[0])
+    total = xp.zeros(terms[0].shape)
     for term, weight in zip(terms, weights, strict=True):
         total += term * weight
+    if found.by_profile:
+        best = _leads(found)
+        lead = xp.where(best, -np.inf, total).max(axis=1, keepdims=True) + _LEAD
+        total = xp.where(best, xp.maximum(total, lead), total)
     return total
+
+
+def _leads(found: Candidates) -> Array:
+    """Mark each query's best direct hits."""
+    return (found.edges == found.edges.max(axis=1, keepdims=True)) & (found.edges > 0)
