@@ -1,6 +1,6 @@
 """The main job, FASTA in and hits out, as whole commands with start-up included.
 
-    python -m bench.fasta DATA peers   # 8,332 queries beside phmmer, MMseqs2 and DIAMOND
+    python -m bench.fasta DATA peers   # 8,332 queries beside HMMER, MMseqs2 and DIAMOND
     python -m bench.fasta DATA sizes   # one query, a proteome, a giant, a large database
     python -m bench.fasta DATA kernel  # the scan alone, beside Opal
 
@@ -10,26 +10,29 @@ They need the extra `bench`, and `peers` needs the programs mmseqs and diamond.
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from bench.cath import domains, labels
 from bench.commands import run, run_program
+from bench.figures import print_figures
+from bench.fitted_proteins import unfitted_cath
 from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.align.sequence import scan, score_pairs
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.hits import read_hits
-from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.lanes import register_bytes
 from gpu_cmsearch.runtime.threads import thread_count, thread_map
 from gpu_cmsearch.runtime.timing import best_time
-from tests.support.proteins import mutate, write_fasta
+from tests.support.proteins import mutate, write_fasta, write_pdbs
 
 CPU = "--backend", "numpy"
-_PHMMER = """
+_HMMER = """
 import sys
 import pyhmmer
 from pyhmmer.easel import Alphabet, SequenceFile
@@ -38,12 +41,23 @@ def read(path):
     with SequenceFile(path, digital=True, alphabet=Alphabet.amino()) as file:
         return file.read_block()
 
+given, rounds = (read(sys.argv[1]), read(sys.argv[2])), int(sys.argv[5])
+options = {"cpus": int(sys.argv[4]), "E": 10}
+if rounds == 1:
+    results = pyhmmer.phmmer(*given, **options)
+else:
+    results = (last.hits for last in pyhmmer.jackhmmer(*given, max_iterations=rounds, **options))
 with open(sys.argv[3], "w") as out:
     print("query", "target", "evalue", sep="\\t", file=out)
-    for hits in pyhmmer.phmmer(read(sys.argv[1]), read(sys.argv[2]), cpus=int(sys.argv[4]), E=10):
+    for query, hits in zip(given[0], results):
         for hit in hits.reported:
-            print(hits.query.name, hit.name, hit.evalue, sep="\\t", file=out)
+            print(query.name, hit.name, hit.evalue, sep="\\t", file=out)
 """
+
+
+def hmmer(queries, targets, out, rounds=1):
+    """Run phmmer, or with more rounds jackhmmer."""
+    return run_program(sys.executable, "-c", _HMMER, queries, targets, out, thread_count(), rounds)
 
 
 def cath(data):
@@ -55,60 +69,66 @@ def cath(data):
 
 
 def build_cath(data, scratch):
-    """Build from FASTA and TM-scores, and return the database and the two FASTA files."""
+    """Build from coordinates, and return the database and the two FASTA files."""
     sequences, queries = cath(data)
     files = write_fasta(scratch / "db.fasta", sequences), write_fasta(scratch / "q.fasta", queries)
-    # Domains that resemble nothing are in no row of the table.
-    own = scratch / "self.tsv"
-    own.write_text("query\ttarget\ttmscore\n" + "".join(f"{n}\t{n}\t1\n" for n in sequences))
-    tables = "--structure-hits", data / "data/cath10k/tmscores.tsv.gz", "--structure-hits", own
-    print("build:", run("build", scratch / "db.h5", "--sequences", files[0], *tables, *CPU))
+    folder = write_pdbs(scratch / "pdb", domains(data))
+    print(
+        "build:",
+        run("build", scratch / "db.h5", "--sequences", files[0], "--structures", folder, *CPU),
+    )
+    print(f"The file has {(scratch / 'db.h5').stat().st_size / 1e6:.0f} MB.")
     one = write_fasta(scratch / "one.fasta", dict([next(iter(queries.items()))]))
     run("search", scratch / "db.h5", one, *CPU)  # Compiles the kernels.
     return scratch / "db.h5", *files
 
 
 def peers(data, scratch):
-    """Each tool's database and index are made beforehand, and not timed."""
+    """Each tool's database and index are made beforehand, and not timed.
+
+    A peer's later rounds draw on the whole database, and so on proteins that are held out from us.
+    """
     database, targets, queries = build_cath(data, scratch)
-    threads, out = thread_count(), {name: scratch / f"{name}.tsv" for name in ("p", "m", "d")}
     run_program("mmseqs", "createdb", targets, scratch / "mm")
     run_program("mmseqs", "createindex", scratch / "mm", scratch / "tmp", "-s", 7.5)
     run_program("diamond", "makedb", "--in", targets, "-d", scratch / "dm")
-    costs = {
-        "gpu-cmsearch": run("search", database, queries, "-o", scratch / "hits.tsv", *CPU),
-        "phmmer": run_program(sys.executable, "-c", _PHMMER, queries, targets, out["p"], threads),
-        "MMseqs2": run_program(
-            *("mmseqs", "easy-search", queries, scratch / "mm", out["m"], scratch / "tmp"),
-            *("-s", 7.5, "-e", 10, "--threads", threads, "--db-load-mode", 2),
-            *("--format-output", "query,target,evalue", "--format-mode", 4),
-        ),
-        "DIAMOND": run_program(
-            *("diamond", "blastp", "-q", queries, "-d", scratch / "dm", "-o", out["d"]),
-            *("--ultra-sensitive", "-e", 10, "-k", 300, "-c", 1, "--threads", threads),
-            *("--outfmt", 6, "qseqid", "sseqid", "evalue"),
-        ),
-    }
-    for name, cost in costs.items():
-        print(
-            f"{name:14}{cost!s:20}{cost.seconds / costs['gpu-cmsearch'].seconds:5.2f}x", flush=True
+
+    def mmseqs(out, rounds=1):
+        return run_program(
+            *("mmseqs", "easy-search", queries, scratch / "mm", out, scratch / "tmp"),
+            *("-s", 7.5, "-e", 10, "--num-iterations", rounds, "--threads", thread_count()),
+            *("--db-load-mode", 2, "--format-output", "query,target,evalue", "--format-mode", 4),
         )
 
-    tables = {
-        name: read_hits(
-            [path], side="sequence", columns="query,target,evalue" if key == "d" else None
+    def diamond(out):
+        return run_program(
+            *("diamond", "blastp", "-q", queries, "-d", scratch / "dm", "-o", out),
+            *("--ultra-sensitive", "-e", 10, "-k", 300, "-c", 1, "--threads", thread_count()),
+            *("--outfmt", 6, "qseqid", "sseqid", "evalue"),
         )
-        for name, (key, path) in zip(list(costs)[1:], out.items(), strict=True)
+
+    programs = {
+        "phmmer": partial(hmmer, queries, targets),
+        "jackhmmer": partial(hmmer, queries, targets, rounds=3),
+        "MMseqs2": mmseqs,
+        "MMseqs2, 3 rounds": partial(mmseqs, rounds=3),
+        "DIAMOND": diamond,
     }
+    ours, tables = run("search", database, queries, "-o", scratch / "hits.tsv", *CPU), {}
+    print(f"{'gpu-cmsearch':20}{ours}")
+    for name, program in programs.items():
+        cost = program(out := scratch / f"{len(tables)}.tsv")
+        print(f"{name:20}{cost!s:20}{cost.seconds / ours.seconds:5.2f}x", flush=True)
+        columns = "query,target,evalue" if program is diamond else None
+        tables[name] = read_hits([out], side="sequence", columns=columns)
+
     with Database.open(database) as db:
-        labels, timed = read_labels(data / "data/cath10k/labels.tsv"), list(read_fasta(queries))
+        subsets = {"unfitted": sorted(unfitted_cath(data) & read_fasta(queries).keys())}
         result = db.evaluate(
-            labels=labels, subsets={"timed": timed}, tables=tables, backend="numpy"
+            labels=labels(data), subsets=subsets, tables=tables, folds=8, backend="numpy"
         )
-    print(f"\nThe same queries, each held out of the database:\n{'':14}superfamily    fold top hit")
-    for name, found in result.reports[-1].methods.items():
-        values = (found[key].value for key in ("superfamily", "fold", "top_hit"))
-        print(f"{name:17}" + "".join(f"{value:8.3f}" for value in values))
+    print("\nThose of the queries that no weights were fitted on, each held out of the database:")
+    print_figures(result.reports[-1])
 
 
 def sizes(data, scratch):

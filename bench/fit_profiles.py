@@ -9,13 +9,13 @@ what the hidden relatives have there.
 import argparse
 import tempfile
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from bench import cath, scop
+from bench.fitted_proteins import taking_part
 from gpu_cmsearch import Database
 from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.numbering import numbering
@@ -35,7 +35,6 @@ from gpu_cmsearch.similarity.spelling import spell_chains
 ROUNDS, HIDDEN, BATCH_ROWS = 8, 0.2, 1500
 WIDTH, PASSED = 128, 32
 MATRIX_UNITS = 4.2  # To a bit.
-COPY_WORD, COPY_SHARE = 8, 0.2  # A near-copy, of about 80% identity, shares so many of its words.
 
 
 class Network(torch.nn.Module):
@@ -70,29 +69,6 @@ def weighting(sources):
 def material_of(sources):
     spelt = spell_chains(sources.chains)
     return Material.of(sources, spelt, Work().runner, "numpy")
-
-
-def words(text):
-    return {text[at : at + COPY_WORD] for at in range(len(text) - COPY_WORD + 1)}
-
-
-def near_copies(texts, others):
-    """Mark the texts that are nearly the same as some of the others."""
-    seen = set().union(*map(words, others))
-    return np.array([len(words(text) & seen) > COPY_SHARE * len(text) for text in texts])
-
-
-def taking_part(data, scop_sources, cath_sources):
-    """Mark the proteins of each set that are fitted on."""
-    codes = scop.labels(data), cath.labels(data)
-    even = np.array([scop.untouched(codes[0][name]) for name in scop_sources.ids])
-    third = np.array([cath.fitted_on(codes[1][name]) for name in cath_sources.ids])
-    modelled = cath.reported(cath_sources)
-    spared = [*compress(scop_sources.sequences, even), *compress(cath_sources.sequences, modelled)]
-    return (
-        ~even & ~near_copies(scop_sources.sequences, spared),
-        third & ~near_copies(cath_sources.sequences, spared),
-    )
 
 
 def only(sources, kept):
@@ -150,7 +126,11 @@ def wanted(truth, hidden):
     side = hidden[truth.second[pairs]].astype(int)
     asking, closest = np.where(side, truth.second[pairs], truth.first[pairs]), np.zeros(len(hidden))
     np.maximum.at(closest, asking, identities(truth)[pairs])
-    weights = truth.trust[pairs] ** 2 * np.interp(closest[asking], (0.22, 0.4), (1, 0.2))
+    weights = (
+        truth.trust[pairs] ** 2
+        * truth.support[pairs]
+        * np.interp(closest[asking], (0.22, 0.4), (1, 0.2))
+    )
     weights /= (1 + np.bincount(asking, truth.trust[pairs])[asking]) ** 0.7
     owner, residues = paired(truth, pairs)
     each, codes = np.arange(len(owner)), truth.sequences.codes

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.profiles.model import FIRST_OWN_LETTER, fitted
-from gpu_cmsearch.profiles.paths import Paths, aligned
+from gpu_cmsearch.profiles.paths import Chance, Paths, aligned
 from gpu_cmsearch.runtime.arrays import run_of_each
 from gpu_cmsearch.runtime.progress import silent
 from gpu_cmsearch.similarity.blocks import BlockRunner
@@ -26,31 +27,39 @@ from gpu_cmsearch.similarity.spelling import Spelt
 from gpu_cmsearch.similarity.superposing import superpose
 
 _JOINT_GAPS = 20, 2
+# From random pairs of different folds, among the odd folds of scop40.
+_JOINT_CHANCE, _PLAIN_CHANCE = Chance(109, 0.25, 2.0, 2.8), Chance(27, 0.16, 1.35, 1.65)
+_CHANCE_TM_SCORES = 0.35, 0.45
 _ALONE = BlockRunner(None, silent, None)
 
 
 @dataclass(frozen=True, eq=False)
-class Aligned:
+class PairPaths:
     """Alignments in the numbering of the sequences.
 
     Attributes:
         keys: `pair_keys` of their proteins, of which the lower is the first.
         by_shape: Which were made with the structures' help.
+        support: How far each bears out by itself that the two are alike, from 0 to 1.
     """
 
     keys: NDArray[np.int64]
     paths: Paths
     by_shape: NDArray[np.bool_]
+    support: NDArray[np.float64]
 
-    def select(self, rows: NDArray[np.integer]) -> "Aligned":
-        return Aligned(self.keys[rows], self.paths.select(rows), self.by_shape[rows])
+    def select(self, rows: NDArray[np.integer]) -> "PairPaths":
+        return PairPaths(
+            self.keys[rows], self.paths.select(rows), self.by_shape[rows], self.support[rows]
+        )
 
     @classmethod
-    def joined(cls, parts: list["Aligned"]) -> "Aligned":
+    def joined(cls, parts: list["PairPaths"]) -> "PairPaths":
         """Return each pair's first alignment, in order of key."""
         keys = np.concatenate([np.zeros(0, np.int64), *(part.keys for part in parts)])
         by_shape = np.concatenate([np.zeros(0, bool), *(part.by_shape for part in parts)])
-        whole = cls(keys, Paths.joined(part.paths for part in parts), by_shape)
+        support = np.concatenate([np.zeros(0), *(part.support for part in parts)])
+        whole = cls(keys, Paths.joined(part.paths for part in parts), by_shape, support)
         return whole.select(np.unique(keys, return_index=True)[1])
 
 
@@ -77,7 +86,7 @@ class PairAligner:
     letters: NDArray[np.uint8]
     spelt: Spelt
     places: NDArray[np.int32]
-    known: Aligned
+    known: PairPaths
 
     @classmethod
     def of(cls, sources: Sources, spelt: Spelt) -> "PairAligner":
@@ -92,9 +101,9 @@ class PairAligner:
         letters[(sequences.starts[owner] + at)[at >= 0]] = (
             spelling.letters[at >= 0] + FIRST_OWN_LETTER
         )
-        aligner = cls(sequences, letters, spelt, places, Aligned.joined([]))
+        aligner = cls(sequences, letters, spelt, places, PairPaths.joined([]))
         tables = (table for table in sources.structure_pairs if table.pieces)
-        return replace(aligner, known=Aligned.joined(list(map(aligner._of_hits, tables))))
+        return replace(aligner, known=PairPaths.joined(list(map(aligner._of_hits, tables))))
 
     def knowing(
         self, keys: NDArray[np.int64], alike: NDArray[np.bool_], runner: BlockRunner, backend: str
@@ -121,18 +130,19 @@ class PairAligner:
             codes = self.sequences.codes * np.uint16(FIRST_OWN_LETTER) + three_di
             joint = replace(self.sequences, codes=codes)
             tables = Tables(fitted().joint, codes.astype(np.int32), joint.starts, *_JOINT_GAPS)
-            paths = aligned(tables, joint, first[both], second[both])
-            parts.append(Aligned(keys[both], paths, both[both]))
-        paths = aligned(Tables.of(self.sequences), self.sequences, first[~both], second[~both])
-        parts.append(Aligned(keys[~both], paths, both[~both]))
-        return replace(self, known=Aligned.joined(parts))
+            paths, support = aligned(tables, joint, first[both], second[both], _JOINT_CHANCE)
+            parts.append(PairPaths(keys[both], paths, both[both], support))
+        given = Tables.of(self.sequences), self.sequences, first[~both], second[~both]
+        paths, support = aligned(*given, _PLAIN_CHANCE)
+        parts.append(PairPaths(keys[~both], paths, both[~both], support))
+        return replace(self, known=PairPaths.joined(parts))
 
-    def align(self, keys: NDArray[np.int64], alike: NDArray[np.bool_], backend: str) -> Aligned:
+    def align(self, keys: NDArray[np.int64], alike: NDArray[np.bool_], backend: str) -> PairPaths:
         """Return the alignments of some pairs, whose keys ascend."""
         known = self.knowing(keys, alike, _ALONE, backend).known
         return known.select(np.searchsorted(known.keys, keys))
 
-    def _of_hits(self, hits: Pairs) -> Aligned:
+    def _of_hits(self, hits: Pairs) -> PairPaths:
         """Take structure hits' alignments, which count the residues that have coordinates.
 
         Without a protein's chain those are taken to be its sequence, unless a hit says otherwise.
@@ -155,4 +165,7 @@ class PairAligner:
             firsts = np.where(chains.lengths > 0, chains.starts[:-1], len(self.places))
             paths = paths.renumbered(places, *firsts[ends.T])
         paths = paths.turned(ends[:, 0] > ends[:, 1])
-        return Aligned(pair_keys(*ends.T), paths, np.ones(len(rows), bool))
+        support = np.ones(len(rows))
+        if hits.kind == Kind.TMSCORE:
+            support = np.interp(hits.likeness[rows], _CHANCE_TM_SCORES, (0, 1))
+        return PairPaths(pair_keys(*ends.T), paths, np.ones(len(rows), bool), support)

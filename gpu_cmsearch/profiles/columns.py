@@ -61,7 +61,8 @@ def weigh(relatives: Relatives) -> Votes:
     knots = _REMOTE, _MIDDLING, _CLOSE
     bands = [trust * np.interp(identity, knots, row) for row in np.eye(len(knots))]
     weights = np.stack([*bands, np.sqrt(trust) * (1 - trust)], axis=1)
-    pair, side = np.nonzero(relatives.chosen)
+    weights *= relatives.support[:, None]
+    pair, side = np.nonzero(relatives.chosen & (relatives.support > 0)[:, None])
     order = np.argsort(ends[pair, side], kind="stable")
     pair, side = pair[order], side[order]
     starts, relative = np.searchsorted(ends[pair, side], np.arange(size + 1)), ends[pair, 1 - side]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,17 +94,39 @@ class Paths:
         return Paths.joined(thread_map(moved, split(sizes, _RESIDUES)))
 
 
-def aligned(tables: Tables, sequences: Sequences, first: NDArray, second: NDArray) -> Paths:
-    """Return the best local alignment of each table `first[i]` with the sequence `second[i]`."""
+class Chance(NamedTuple):
+    """What unrelated proteins score: `usual` at 150 residues each, times a power of their product.
+
+    Few reach `doubted` times that, and hardly any `believed` times.
+    """
+
+    usual: float
+    power: float
+    doubted: float
+    believed: float
+
+
+def aligned(
+    tables: Tables, sequences: Sequences, first: NDArray, second: NDArray, chance: Chance
+) -> tuple[Paths, NDArray[np.float64]]:
+    """Align each table `first[i]` with the sequence `second[i]`.
+
+    Returns:
+        The best local alignments, and how far each is beyond chance, from 0 to 1.
+    """
+    scores, lengths = np.zeros(len(first)), (tables.lengths[first], sequences.lengths[second])
 
     def work(rows: slice) -> Paths:
         count = len(first[rows])
         found = align_pairs(
             sequences, tables, second[rows], first[rows], np.full(count, _NO_FURTHER)
         )
+        scores[rows][found.pair] = found.score
         owner, place = expand_ranges(found.ranges[:, 2] - 1, found.ranges[:, 3])
         paired = np.flatnonzero(found.partners)
         ends = place[paired], found.partners[paired] - 1
         return Paths.of_residues(count, found.pair[owner[paired]], *ends)
 
-    return Paths.joined(thread_map(work, split(tables.lengths[first] + 1, _RESIDUES / 4)))
+    paths = Paths.joined(thread_map(work, split(lengths[0] + 1, _RESIDUES / 4)))
+    usual = chance.usual * (lengths[0] * lengths[1] / 150**2) ** chance.power
+    return paths, np.interp(scores / usual, (chance.doubted, chance.believed), (0, 1))

@@ -31,8 +31,8 @@ class Relatives:
 
     Attributes:
         sequences, letters: As in `PairAligner`.
-        first, second, paths, by_shape: Each pair's proteins, and as in `Aligned`.
-        trust: The chance that each pair is rightly joined.
+        first, second, paths, by_shape, support: Each pair's proteins, and as in `PairPaths`.
+        trust: The chance that each pair is rightly joined, by its hits.
         chosen: (pairs, 2) whether the first counts the second as a relative, and the reverse.
         weights: (proteins, proteins) of all the hits that these were chosen from.
     """
@@ -43,6 +43,7 @@ class Relatives:
     second: NDArray[Protein]
     paths: Paths
     by_shape: NDArray[np.bool_]
+    support: NDArray[np.float64]
     trust: NDArray[np.float64]
     chosen: NDArray[np.bool_]
     weights: csr_array
@@ -51,7 +52,15 @@ class Relatives:
     def alone(cls, sequences: Sequences) -> "Relatives":
         """Return proteins of which nothing else is known."""
         nobody, letters = np.zeros(0, Protein), np.zeros_like(sequences.codes)
-        pairs = nobody, nobody, Paths.joined([]), nobody > 0, np.zeros(0), np.zeros((0, 2), bool)
+        pairs = (
+            nobody,
+            nobody,
+            Paths.joined([]),
+            nobody > 0,
+            np.zeros(0),
+            np.zeros(0),
+            np.zeros((0, 2), bool),
+        )
         return cls(sequences, letters, *pairs, csr_array((len(sequences), len(sequences))))
 
 
@@ -95,7 +104,7 @@ class Material:
         )
         sequences = self.aligner.sequences
         letters = Sequences(self.aligner.letters, sequences.starts).select(self.numbers).codes
-        pairs = first, second, found.paths, found.by_shape, trust, chosen
+        pairs = first, second, found.paths, found.by_shape, found.support, trust, chosen
         return Relatives(sequences.select(self.numbers), letters, *pairs, weights)
 
 

@@ -27,6 +27,7 @@ from gpu_cmsearch.search.unrelated import chance_unrelated, different_folds
 
 # Queries are held out until their work, in graph entries, reaches a budget.
 _FEWEST_QUERIES, _MOST_QUERIES, _BUDGET = 1024, 8192, 1e10
+_MOST_PROFILE_QUERIES = 3000
 _FOLDS = 8  # So that a held-out query meets most of the database.
 _POOL = 384  # Candidates for each, enough to reach large E-values.
 _SEED = 20160615
@@ -142,8 +143,10 @@ def _trials(
     count = int(eligible.sum())
     entries = networks.gamma.nnz + networks.delta.nnz
     wanted = int(np.clip(_BUDGET / max(entries, 1), _FEWEST_QUERIES, _MOST_QUERIES))
-    # Each fold learns its own metric or makes its own profiles, which is the larger cost.
-    if networks.space is not None or structures or material:
+    # Each fold makes its own profiles or learns its own metric, which is the larger cost.
+    if material:
+        wanted = min(wanted, _MOST_PROFILE_QUERIES)
+    elif networks.space is not None or structures:
         wanted = min(wanted, _MOST_QUERIES // 2)
     per_fold = max(1, min(-(-count // _FOLDS), wanted))
     fold = assign_folds(eligible, max(1, -(-count // per_fold)), _SEED)
