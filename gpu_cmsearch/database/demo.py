@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from gpu_cmsearch.database import Database
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.similarity.sequence import compare_sequences
 
 MAX_EVALUE = 1.0
 _TYPICAL_CELLS = 160**2
@@ -28,8 +30,8 @@ class Demonstration:
 
     Attributes:
         labels: The true SCOP-style code of every protein, which the search never saw.
-        direct, propagated: How many listed hits share the query's superfamily, and how many are
-            of another fold, up to `MAX_EVALUE` by the direct E-value and by the final one.
+        plain, direct, propagated: How many hits up to `MAX_EVALUE` share the query's superfamily,
+            and how many are of another fold: by BLOSUM62, by profiles, and by the final E-value.
     """
 
     hits: pa.Table
@@ -37,6 +39,7 @@ class Demonstration:
     device: Backend
     build_seconds: float
     search_seconds: float
+    plain: tuple[int, int]
     direct: tuple[int, int]
     propagated: tuple[int, int]
 
@@ -60,11 +63,17 @@ def demonstrate(
 
     ids, labels = list(codes), Labels.from_codes(list(codes.values()))
 
-    def tally(column: str) -> tuple[int, int]:
-        confident = hits.filter(pc.field(column) <= MAX_EVALUE)
-        query, target = (positions(ids, confident[end].to_pylist()) for end in ("query", "target"))
+    def tally(*ends: Iterable[str]) -> tuple[int, int]:
+        query, target = (positions(ids, names) for names in ends)
         true = labels.superfamily[query] == labels.superfamily[target]
         return int(true.sum()), int((labels.fold[query] != labels.fold[target]).sum())
 
-    times = built - started, searched - built
-    return Demonstration(hits, codes, device, *times, tally("direct_evalue"), tally("evalue"))
+    def listed(column: str) -> tuple[int, int]:
+        confident = hits.filter(pc.field(column) <= MAX_EVALUE)
+        return tally(*(confident[end].to_pylist() for end in ("query", "target")))
+
+    found = compare_sequences(asked, sequences, **settings)
+    found = found.select(found.value * proteins <= MAX_EVALUE)
+    plain = tally(*((found.ids[i] for i in end.tolist()) for end in (found.query, found.target)))
+    counts = plain, listed("direct_evalue"), listed("evalue")
+    return Demonstration(hits, codes, device, built - started, searched - built, *counts)

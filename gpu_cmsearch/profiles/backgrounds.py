@@ -33,6 +33,7 @@ _OF_A_KIND = 40  # Offered for each kind of bias. A query's lean to a rare one w
 _ROUNDS = 3
 _CAP = 3  # A higher z counts as this in a query's fit, so that its homologs hardly count.
 _LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one.
+_WIDENING = 0.2  # Of spreads, with a panel of decoys alone, which foretells less of real scores.
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
@@ -63,7 +64,9 @@ class Panel:
             factors = capped @ self.solver
             usual = factors @ known[2:]
             capped = xp.minimum(above, usual + _CAP * known[1])
-        spread = ((capped - usual) / known[1]).std(axis=1, keepdims=True).clip(_LEAST_SPREAD)
+        z = (capped - usual) / known[1]
+        z -= z.sum(axis=1, keepdims=True) / z.shape[1]
+        spread = xp.sqrt((z * z).sum(axis=1, keepdims=True) / z.shape[1]).clip(_LEAST_SPREAD)
         return _rounded(xp.concatenate([0 * spread, spread, factors], axis=1))
 
 
@@ -95,6 +98,7 @@ def fit_profiles(
     backgrounds, usual = _fitted(found, axes, ordinary), np.median(panel[:, 1])
     for fits in (backgrounds, panel):
         fits[:, 1] = usual * (fits[:, 1] / usual).clip(_LEAST_SPREAD) ** _SPREAD_POWER
+    backgrounds[:, 1] *= 1 + _WIDENING * spare / PANEL
     panel, weights = _rounded(panel), 1 / panel[:, 1:2]
     solver = np.linalg.pinv(panel[:, 2:] * weights, 1e-3).T * weights
     return _rounded(backgrounds), Panel(panel_rows, offsets(panel_lengths), panel, solver)

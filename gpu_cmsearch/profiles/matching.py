@@ -37,8 +37,8 @@ from gpu_cmsearch.similarity.matching import (
 _MAX_PVALUE_WITH_EMBEDDINGS = 0.01  # A close embedding can confirm so weak a hit.
 
 # A profile is made for remote homologs, and hardly tells a close one from a very close one. So a
-# hit from this P-value down is aligned by BLOSUM62 too, and gains a share of what that finds.
-_PLAIN_PVALUE = 1e-5
+# hit that reaches either of these is aligned by BLOSUM62 too, and gains a share of what that finds.
+_PLAIN_PVALUE, _PLAIN_EVALUE = 1e-5, 0.1
 _PLAIN_SHARE, _PLAIN_CHANCE = 0.25, 5.0
 
 
@@ -49,11 +49,13 @@ class Profiles(Subjects):
     Attributes:
         rows: The scores at each residue of `sequences`.
         weakest: The P-value of the weakest hit that is kept.
+        rescored: That of the weakest that is aligned by BLOSUM62 too.
     """
 
     rows: NDArray[np.int8]
     panel: Panel
     weakest: float
+    rescored: float
 
     def part(self, span: slice) -> "Profiles":
         first, last = self.sequences.starts[[span.start, span.stop]]
@@ -88,7 +90,10 @@ def make_profiles(
         )
         backgrounds, panel = fit_profiles(rows, sequences, order, alike, backend)
     weakest = MAX_PVALUE if sources.embeddings is None else _MAX_PVALUE_WITH_EMBEDDINGS
-    return Profiles(numbers, sequences, backgrounds, digests, rows, panel, weakest)
+    rescored = max(_PLAIN_PVALUE, _PLAIN_EVALUE / max(len(numbers), 10))
+    return Profiles(
+        numbers, sequences, backgrounds, digests, rows, panel, max(weakest, rescored), rescored
+    )
 
 
 class ProfileMatcher(Matcher):
@@ -112,7 +117,7 @@ class ProfileMatcher(Matcher):
             query, subject, score = self._screen(queries, digests, least)
         usual, spread = usual_scores(own[query], theirs[subject])
         found = evidence((score - usual) / spread)
-        at = xp.flatnonzero(found >= -np.log(_PLAIN_PVALUE))
+        at = xp.flatnonzero(found >= -np.log(self._subjects.rescored))
         plain = score_pairs(queries, self._plain, query[at], subject[at])
         plain = -log_pvalues(plain, queries.lengths[query[at]] * lengths[subject[at]])
         found[at] = xp.maximum(found[at] + _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0), plain)

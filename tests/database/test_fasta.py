@@ -118,8 +118,10 @@ def test_a_fault_at_the_end_of_a_file_shows_before_any_hit(db, tmp_path):
 
 
 @pytest.mark.parametrize("stale", [False, True])
-def test_backgrounds_that_are_absent_or_stale_are_fitted_again(db, tmp_path, monkeypatch, stale):
-    path = shutil.copy(db.path, tmp_path)
+def test_backgrounds_that_are_absent_or_stale_are_fitted_again(tmp_path, monkeypatch, stale):
+    inputs = {"sequences": SEQUENCES, "structure_hits": STRUCTURE_HITS, "profiles": False}
+    db = cm.Database.build(tmp_path / "plain.h5", **inputs)
+    path = shutil.copy(db.path, tmp_path / "copy.h5")
     if stale:
         monkeypatch.setitem(CACHE_VERSIONS, "backgrounds", -1)
     else:

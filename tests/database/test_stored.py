@@ -75,7 +75,7 @@ def test_version_1_opens_searches_and_grows(tmp_path):
     assert db.add(sequence_hits=evalues([("e", "a", 1e-9)])) == 1
 
 
-def test_version_1_takes_fasta_and_add_stores_its_backgrounds(tmp_path, caplog):
+def test_version_1_takes_fasta_and_add_stores_its_profiles(tmp_path, caplog):
     path = Path(shutil.copy(STORED / "version1.h5", tmp_path))
     before, asked = path.read_bytes(), {"queries": {"q": "MKVLAAGIW"}, "embeddings": {"q": [1, 0]}}
     with cm.Database.open(path) as db, caplog.at_level("INFO"):
@@ -85,7 +85,7 @@ def test_version_1_takes_fasta_and_add_stores_its_backgrounds(tmp_path, caplog):
         assert path.read_bytes() == before
         assert db.add(sequences={"a": "MKVLAAGIW"}) == 0
         assert db.search(**asked)["direct_evalue"][0] == found["direct_evalue"][0]
-    assert caplog.text.count("Making the sequences' backgrounds") == 1
+    assert caplog.text.count("Making the profiles") == 1
 
 
 @pytest.mark.parametrize("upgraded", [False, True])
@@ -154,12 +154,15 @@ def test_a_cache_that_keeps_its_version_is_what_would_be_made_today(tmp_path, cl
     with h5py.File(path, "a") as file:
         del file["cache"]
     cli("upgrade", path)
-    for name in ("backgrounds", "sequence_hits", "structure_hits", "index"):
+    for name in ("backgrounds", "sequence_hits", "structure_hits", "index", "profiles"):
         old, new = (arrays(file, f"cache/{name}") for file in (STORED / "version2.h5", path))
         if old["version"].tobytes() == new["version"].tobytes():
             assert old.keys() == new.keys()
             for key in old:
-                np.testing.assert_allclose(new[key], old[key], rtol=1e-2, atol=1e-6, err_msg=key)
+                if name != "profiles":
+                    np.testing.assert_allclose(new[key], old[key], 1e-2, 1e-6, err_msg=key)
+                elif key == "scores":  # Another BLAS may round a few the other way.
+                    assert np.mean(new[key] != old[key]) < 1e-3
 
 
 @pytest.mark.parametrize("name", ["sequence_hits", "structure_hits", "index"])

@@ -140,3 +140,18 @@ def test_a_protein_with_several_columns_keeps_its_best():
         (0, 7, 2),
         (1, 7, 5),
     ]
+
+
+@given(seed=st.integers(0, 1000), distinct=st.sampled_from([2, 30, 10**9]))
+def test_named_is_the_most_that_any_cut_with_so_few_false_best_hits_gives(seed, distinct):
+    rng = np.random.default_rng(seed)
+    similar = rng.random((150, 4)) < 0.5
+    scores = rng.integers(distinct + 1, size=similar.shape) + similar * (distinct * 0.5)
+    scores[:5] = 0
+    best = scores.max(axis=1)
+    right = (best > 0) & ~((scores == best[:, None]) & ~similar).any(axis=1)
+    found = summary.summarise("", "", {"m": [judge(scores, similar)]}, 0).methods["m"]
+    for share in metrics.WRONG_SHARES:
+        accepted = (right[best >= cut] for cut in best[best > 0])
+        most = max((a.sum() for a in accepted if (~a).sum() <= share * len(a)), default=0)
+        assert found[f"named@{share}"].value == pytest.approx(most / similar.any(axis=1).sum())

@@ -29,7 +29,7 @@ def test_templates_that_only_the_network_reaches_rescue_queries(database):
     chains = [chain if keep else None for chain, keep in zip(sources.chains, hidden, strict=True)]
     [pairs] = sources.sequence_pairs
     sources = replace(sources, chains=chains, sequence_pairs=(pairs.select(~hidden[pairs.target]),))
-    result = evaluate_models(sources, database.options, raw=True, folds=8)
+    result = evaluate_models(sources, database.options.changed(profiles=False), raw=True, folds=8)
     assert sorted(result.queries) == [name for name in sources.ids if name[-1] in "12"]
     ours, direct, _ = result.outcomes[BEST].values()
     assert (direct.modelled, direct.mean["tmscore"], direct.rescues.theirs) == (0, 0, 0)

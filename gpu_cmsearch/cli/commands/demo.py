@@ -49,11 +49,12 @@ def command(
     ]
     print_table(["target", "true label", "via", "E-value", "direct search"], table, left=3)
 
-    print(f"\nListed hits at E <= {MAX_EVALUE:g}, over all queries:")
-    counts = {"direct search": demo.direct, "gpu-cmsearch": demo.propagated}
+    print(f"\nHits at E <= {MAX_EVALUE:g}, over all queries:")
+    counts = {"BLOSUM62": demo.plain, "profiles": demo.direct, "gpu-cmsearch": demo.propagated}
     table = [[name, *(f"{count:,}" for count in pair)] for name, pair in counts.items()]
     print_table(["", "same superfamily", "another fold"], table)
-    print(f"That is {demo.propagated[0] / max(demo.direct[0], 1):.1f} times as many homologs.\n")
+    gain = demo.propagated[0] / max(demo.plain[0], 1)
+    print(f"That is {gain:.1f} times as many homologs as by BLOSUM62.\n")
     print(
         f"Searched {queries:,} sequences against {proteins:,} proteins in "
         f"{demo.search_seconds:.2f} s with {demo.device.name} on {demo.device.describe()}. "

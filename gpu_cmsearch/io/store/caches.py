@@ -106,6 +106,7 @@ def pack_profiles(profiles: Profiles, ranker: Ranker) -> dict[str, Any]:
     return pack_backgrounds(profiles) | {
         "scores": profiles.rows,
         "weakest": profiles.weakest,
+        "rescored": profiles.rescored,
         "panel": {
             "scores": panel.rows,
             "starts": panel.starts,
@@ -118,5 +119,8 @@ def pack_profiles(profiles: Profiles, ranker: Ranker) -> dict[str, Any]:
 
 def read_profiles(group: Group) -> Profiles:
     panel = Panel(*map(group["panel"].array, ("scores", "starts", "fits", "solver")))
-    subjects, weakest = vars(read_backgrounds(group)), group.value("weakest")
-    return Profiles(**subjects, rows=group.array("scores"), panel=panel, weakest=weakest)
+    subjects, cuts = (
+        vars(read_backgrounds(group)),
+        {n: group.value(n) for n in ("weakest", "rescored")},
+    )
+    return Profiles(**subjects, rows=group.array("scores"), panel=panel, **cuts)
