@@ -84,6 +84,8 @@ def _runs(first: int, last: int, target_first: int, target_last: int, cigar: str
     spans = [last + 1 - first, target_last + 1 - target_first]
     if cigar and not (re.fullmatch(r"(\d+[MID])+", cigar) and taken == spans):
         raise InputError(f"The alignment {cigar} does not span {spans[0]} and {spans[1]} residues.")
+    if cigar and min(first, target_first) < 1:
+        raise InputError(f"The alignment {cigar} starts before residue 1.")
     return [size << 4 | step for size, step in steps]
 
 

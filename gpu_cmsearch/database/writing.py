@@ -112,7 +112,9 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
         fitted = for_profiles(
             sources, index.networks, record.options, material, device, work.progress
         )
+        work.progress("Making profiles", 0, 1)
         profiles = make_profiles(sources, material, index.networks.weighting, device), fitted.ranker
+        work.progress("Making profiles", 1, 1)
     write_store(path, record, made, index, subjects, spelt, ranker, profiles)
     return len(sources) - len(old.given)
 

@@ -1,5 +1,6 @@
 """One round of cross-validation, and this program's own searches in it."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +21,7 @@ from gpu_cmsearch.networks.build import Networks, build_networks
 from gpu_cmsearch.profiles.matching import Profiles, make_profiles
 from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.backends import Backend
-from gpu_cmsearch.search.index import derive, for_profiles, for_structures
+from gpu_cmsearch.search.index import derive, for_profiles, for_structures, has_profiles
 from gpu_cmsearch.search.searcher import rank
 from gpu_cmsearch.search.sequences import by_profiles
 from gpu_cmsearch.similarity.comparisons import Work
@@ -28,6 +29,8 @@ from gpu_cmsearch.similarity.spelling import spell_chains
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem
 from gpu_cmsearch.solvers.program import Runner
+
+logger = logging.getLogger(__name__)
 
 FOLDS = 32
 _ROWS_FOR_A_FACTOR = 1000  # With fewer queries, the solver does not try to factor the network.
@@ -106,7 +109,10 @@ class Fold:
 
 def material_for(sources: Sources, options: Options, work: Work) -> Material | None:
     """Return what folds make profiles of, if every query has a sequence to search them with."""
-    if not (options.profiles and all(compress(sources.sequences, sources.testable()))):
+    if not has_profiles(sources, options):
+        return None
+    if not all(compress(sources.sequences, sources.testable())):
+        logger.warning("Some sequences are known by their hits alone: judging without profiles.")
         return None
     spelt = spell_chains(sources.chains, work.progress)
     return Material.of(sources, spelt, work.runner, work.backend)

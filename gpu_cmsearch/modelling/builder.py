@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from gpu_cmsearch.align.posterior import Alignment
 from gpu_cmsearch.core.chains import Chain
@@ -19,7 +18,7 @@ from gpu_cmsearch.modelling.templates import Library
 from gpu_cmsearch.modelling.trace import build_trace
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.profiles.matching import Profiles
-from gpu_cmsearch.runtime.threads import thread_map
+from gpu_cmsearch.runtime.threads import one_blas_thread, thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -137,5 +136,5 @@ class Builder:
 
 def for_each_query(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `thread_map`, but keeps BLAS from starting more threads for these small products."""
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         yield from thread_map(work, items)

@@ -211,8 +211,8 @@ class Library:
         """Average with the profile that searches use, wherever that is not masked."""
         if self._searched is None or not (whole := self.sources.sequences[protein]):
             return own
-        seen = Sequences.of([self.sequence(protein)])
-        odds = self._searched.log_odds(protein)[places_in_sequences(seen, Sequences.of([whole]))].T
+        places = places_in_sequences(*(Sequences.of([s]) for s in (self.sequence(protein), whole)))
+        odds = np.where(places >= 0, self._searched.log_odds(protein)[places].T, np.nan)
         mixed = (own.scores + odds) / 2
         return own._replace(scores=np.where(np.isnan(odds), own.scores, mixed))
 

@@ -156,7 +156,8 @@ class Networks:
     ) -> tuple[Problem, csr_array]:
         """Make queries nodes, after the database's own. `between` are their hits on each other."""
         count = edges.shape[0]
-        weighted = [(table, self.weighting.sequence(table)) for table in between]
+        plain = replace(self.weighting, profiles=False)
+        weighted = [(table, plain.sequence(table)) for table in between]
         among = _similarity(weighted, find_domains(count))
         hits = block_array([[self.gamma, None], [edges, among]], format="csr")
         gamma = neighbour_graph(hits, options.neighbours, self.sequence_threshold)

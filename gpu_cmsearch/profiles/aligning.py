@@ -19,7 +19,6 @@ from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.profiles.model import FIRST_OWN_LETTER, fitted
 from gpu_cmsearch.profiles.paths import Chance, Paths, aligned
 from gpu_cmsearch.runtime.arrays import run_of_each
-from gpu_cmsearch.runtime.progress import silent
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.residue_numbers import places_in_sequences
@@ -30,7 +29,6 @@ _JOINT_GAPS = 20, 2
 # From random pairs of different folds, among the odd folds of scop40.
 _JOINT_CHANCE, _PLAIN_CHANCE = Chance(109, 0.25, 2.0, 2.8), Chance(27, 0.16, 1.35, 1.65)
 _CHANCE_TM_SCORES = 0.35, 0.45
-_ALONE = BlockRunner(None, silent, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +50,12 @@ class PairPaths:
         return PairPaths(
             self.keys[rows], self.paths.select(rows), self.by_shape[rows], self.support[rows]
         )
+
+    def among(self, keys: NDArray[np.int64]) -> tuple["PairPaths", NDArray[np.bool_]]:
+        """Return the alignments that it has of some pairs, and mark those pairs."""
+        at = np.searchsorted(self.keys, keys)
+        found = np.append(self.keys, -1)[at] == keys
+        return self.select(at[found]), found
 
     @classmethod
     def joined(cls, parts: list["PairPaths"]) -> "PairPaths":
@@ -80,12 +84,15 @@ class PairAligner:
         sequences: Masked.
         letters: For each of their residues, its structure's letter, as `model` numbers them.
         places: For each residue of `spelt.sequences`, its place in the protein's sequence, or -1.
+        given: The alignments that came with the structure hits.
+        known: Those that `knowing` has chosen or made.
     """
 
     sequences: Sequences
     letters: NDArray[np.uint8]
     spelt: Spelt
     places: NDArray[np.int32]
+    given: PairPaths
     known: PairPaths
 
     @classmethod
@@ -101,18 +108,27 @@ class PairAligner:
         letters[(sequences.starts[owner] + at)[at >= 0]] = (
             spelling.letters[at >= 0] + FIRST_OWN_LETTER
         )
-        aligner = cls(sequences, letters, spelt, places, PairPaths.joined([]))
+        aligner = cls(sequences, letters, spelt, places, PairPaths.joined([]), PairPaths.joined([]))
         tables = (table for table in sources.structure_pairs if table.pieces)
-        return replace(aligner, known=PairPaths.joined(list(map(aligner._of_hits, tables))))
+        return replace(aligner, given=PairPaths.joined(list(map(aligner._of_hits, tables))))
 
     def knowing(
         self, keys: NDArray[np.int64], alike: NDArray[np.bool_], runner: BlockRunner, backend: str
     ) -> "PairAligner":
-        """Return an aligner that has these pairs ready. `alike` marks the structure hits."""
-        new = ~np.isin(keys, self.known.keys, assume_unique=True)
-        if not new.any():
-            return self
-        keys, alike, parts = keys[new], alike[new], [self.known]
+        """Return an aligner that has these pairs ready. See `align`."""
+        return replace(self, known=self.align(keys, alike, runner, backend))
+
+    def align(
+        self, keys: NDArray[np.int64], alike: NDArray[np.bool_], runner: BlockRunner, backend: str
+    ) -> PairPaths:
+        """Align some pairs, whose keys ascend. `alike` marks those that are joined by structure."""
+        known, found = self.known.among(keys)
+        if found.all():
+            return known
+        keys, alike = keys[~found], alike[~found]
+        parts = [known, self.given.among(keys[alike])[0]]
+        left = ~np.isin(keys, parts[-1].keys)
+        keys, alike = keys[left], alike[left]
         chain = np.full(len(self.sequences), -1)
         chain[self.spelt.spelling.proteins] = np.arange(len(self.spelt.spelling))
         chains = chain[np.stack(pair_ends(keys), axis=1)]
@@ -135,32 +151,27 @@ class PairAligner:
         given = Tables.of(self.sequences), self.sequences, first[~both], second[~both]
         paths, support = aligned(*given, _PLAIN_CHANCE)
         parts.append(PairPaths(keys[~both], paths, both[~both], support))
-        return replace(self, known=PairPaths.joined(parts))
-
-    def align(self, keys: NDArray[np.int64], alike: NDArray[np.bool_], backend: str) -> PairPaths:
-        """Return the alignments of some pairs, whose keys ascend."""
-        known = self.knowing(keys, alike, _ALONE, backend).known
-        return known.select(np.searchsorted(known.keys, keys))
+        return PairPaths.joined(parts)
 
     def _of_hits(self, hits: Pairs) -> PairPaths:
         """Take structure hits' alignments, which count the residues that have coordinates.
 
-        Without a protein's chain those are taken to be its sequence, unless a hit says otherwise.
+        Without a protein's chain those are taken to be its sequence, unless its self hit has more
+        or fewer.
         """
         assert hits.pieces is not None
         paths, ends = Paths.of_pieces(hits.pieces), np.stack([hits.query, hits.target], axis=1)
         chains, lengths, reach = self.spelt.sequences, self.sequences.lengths, paths.ends()
         seen = np.where(chains.lengths > 0, chains.lengths, lengths)
         usable = lengths > 0
-        usable[ends[reach > seen[ends]]] = False
         own = (hits.query == hits.target) & (reach[:, 0] > 0) & (chains.lengths[hits.query] == 0)
-        usable[hits.query[own & (reach[:, 0] < seen[hits.query])]] = False
-        rows = np.flatnonzero(usable[ends].all(axis=1) & reach.any(axis=1) & ~np.equal(*ends.T))
+        usable[hits.query[own & (reach[:, 0] != seen[hits.query])]] = False
+        fits = (usable[ends] & (reach <= seen[ends])).all(axis=1)
+        rows = np.flatnonzero(fits & reach.any(axis=1) & ~np.equal(*ends.T))
         rows = rows[np.argsort(hits.kind.sign * hits.value[rows], kind="stable")]
         paths, ends = paths.select(rows), ends[rows]
-        if (
-            self.places != np.arange(len(self.places)) - chains.starts[run_of_each(chains.starts)]
-        ).any():
+        unmoved = np.arange(len(self.places)) - chains.starts[run_of_each(chains.starts)]
+        if (self.places != unmoved).any():
             places = np.append(self.places, np.arange(lengths.max(), dtype=np.int32))
             firsts = np.where(chains.lengths > 0, chains.starts[:-1], len(self.places))
             paths = paths.renumbered(places, *firsts[ends.T])

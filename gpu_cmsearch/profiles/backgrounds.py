@@ -34,6 +34,10 @@ _ROUNDS = 3
 _CAP = 3  # A higher z counts as this in a query's fit, so that its homologs hardly count.
 _LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one.
 _WIDENING = 0.2  # Of spreads, with a panel of decoys alone, which foretells less of real scores.
+_LONG, _LONG_STRETCH = (
+    (250, 4000),
+    0.25,
+)  # Set on stretches of the yeast proteome, and reversed ones.
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
@@ -110,8 +114,15 @@ def usual_scores(queries: Array, profiles: Array) -> tuple[Array, Array]:
     return profiles[:, 0] + factors, queries[:, 1] * profiles[:, 1]
 
 
+def stretch(first: Array, second: Array) -> Array:
+    """Return how much wider the scores of two long proteins spread than either's decoys show."""
+    xp = namespace(first)
+    logs = [xp.log(lengths.clip(*_LONG) / _LONG[0]) for lengths in (first, second)]
+    return 1 + _LONG_STRETCH * logs[0] * logs[1]
+
+
 def least_scores(queries: Array, profiles: Array, pvalue: float) -> Array:
-    """Return (queries, profiles) about the score that has a P-value."""
+    """Return (queries, profiles) about the score that has a P-value, before any `stretch`."""
     ours = queries.astype(np.float32)
     ours[:, 0], ours[:, 1] = 1, ours[:, 1] * z_of(pvalue)
     return ours @ profiles.T.astype(np.float32)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.sequences import UNKNOWN
@@ -13,7 +12,7 @@ from gpu_cmsearch.profiles.model import REACH, Fitted, log_odds
 from gpu_cmsearch.profiles.paths import Chance, Paths, aligned
 from gpu_cmsearch.profiles.relatives import Relatives
 from gpu_cmsearch.runtime.arrays import expand_ranges, namespace, offsets
-from gpu_cmsearch.runtime.threads import split, thread_map
+from gpu_cmsearch.runtime.threads import one_blas_thread, split, thread_map
 
 UNITS = 3 / np.log(2)
 """Scores are in thirds of a bit: so many to a nat."""
@@ -64,7 +63,7 @@ def scores(relatives: Relatives, model: Fitted) -> NDArray[np.int8]:
         own = slice(sequences.starts[part.start], sequences.starts[part.stop])
         rows[own, :UNKNOWN] = np.rint(UNITS * odds).clip(_LOWEST, _HIGHEST)
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for _ in thread_map(work, split(lengths + REACH, _BLOCK_ROWS)):
             pass
     rows[:, UNKNOWN] = rows[sequences.codes == UNKNOWN] = _HIDDEN

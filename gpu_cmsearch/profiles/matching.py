@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from gpu_cmsearch.align.sequence import score_pairs
 from gpu_cmsearch.align.tables import log_pvalues
@@ -17,14 +16,16 @@ from gpu_cmsearch.profiles.backgrounds import (
     evidence,
     fit_profiles,
     least_scores,
+    stretch,
     usual_scores,
     z_of,
 )
 from gpu_cmsearch.profiles.making import UNITS, as_tables, realigned, scores
 from gpu_cmsearch.profiles.model import fitted
 from gpu_cmsearch.profiles.relatives import Material
-from gpu_cmsearch.runtime.arrays import Array, expand
+from gpu_cmsearch.runtime.arrays import Array, expand, raise_to
 from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.runtime.threads import one_blas_thread
 from gpu_cmsearch.similarity.matching import (
     FURTHER_PVALUE,
     MAX_PVALUE,
@@ -83,7 +84,7 @@ def make_profiles(
     rows = scores(relatives, fitted())[expand(relatives.sequences.starts, numbers)[1]]
     sequences = relatives.sequences.select(numbers)
     digests = Sequences.of([sources.sequences[number] for number in numbers.tolist()]).digests()
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         order, alike = (
             np.argsort(digests, kind="stable"),
             relatives.weights[numbers][:, numbers] > 0.5,
@@ -112,17 +113,20 @@ class ProfileMatcher(Matcher):
         def least(rows: slice, columns: slice) -> Array:
             return (least_scores(own[rows], theirs[columns], self._weakest) - 0.1).clip(1, 255)
 
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             own = self._subjects.panel.fit(queries)
             query, subject, score = self._screen(queries, digests, least)
         usual, spread = usual_scores(own[query], theirs[subject])
+        spread *= stretch(queries.lengths[query], lengths[subject])
         found = evidence((score - usual) / spread)
         at = xp.flatnonzero(found >= -np.log(self._subjects.rescored))
         plain = score_pairs(queries, self._plain, query[at], subject[at])
         plain = -log_pvalues(plain, queries.lengths[query[at]] * lengths[subject[at]])
         found[at] = xp.maximum(found[at] + _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0), plain)
         further = (usual + z_of(FURTHER_PVALUE) * spread).clip(1).astype(np.int32)
-        same = log_pvalues(copies[2], lengths[copies[1]] ** 2)
+        best = xp.zeros(len(queries))
+        raise_to(best, query, found)
+        same = xp.minimum(log_pvalues(copies[2], lengths[copies[1]] ** 2), -1 - best[copies[0]])
         parts = (query, copies[0]), (subject, copies[1]), (-found, same), (further, copies[2])
         query, subject, logs, further = map(xp.concatenate, parts)
         return query, subject, xp.exp(logs), further

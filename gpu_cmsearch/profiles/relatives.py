@@ -16,6 +16,7 @@ from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.networks.weights import Weighting
 from gpu_cmsearch.profiles.aligning import PairAligner, pair_ends, pair_keys
 from gpu_cmsearch.profiles.paths import Paths
+from gpu_cmsearch.runtime.progress import silent
 from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, kept, nearest
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.spelling import Spelt
@@ -99,9 +100,8 @@ class Material:
         by_structure, weights = similarities(sources, weighting)
         keys, alike, trust, chosen = _choose(by_structure, weights, MOST_RELATIVES)
         first, second = pair_ends(keys)
-        found = self.aligner.align(
-            pair_keys(self.numbers[first], self.numbers[second]), alike, backend
-        )
+        keys = pair_keys(self.numbers[first], self.numbers[second])
+        found = self.aligner.align(keys, alike, BlockRunner(None, silent, None), backend)
         sequences = self.aligner.sequences
         letters = Sequences(self.aligner.letters, sequences.starts).select(self.numbers).codes
         pairs = first, second, found.paths, found.by_shape, found.support, trust, chosen
@@ -139,5 +139,7 @@ def _choose(by_structure: csr_array, weights: csr_array, most: int) -> _Choice:
     )
     chosen = np.zeros((len(keys), 2), bool)
     chosen[pair, (owner > best.indices).astype(int)] = True
-    structure_keys = pair_keys(entry_rows(by_structure), by_structure.indices)
-    return _Choice(keys, np.isin(keys, structure_keys), best.data[once].clip(0, 1), chosen)
+    # A faint structure hit says nothing of how two sequences that are plainly related align.
+    trust = best.data[once].clip(0, 1)
+    alike = by_structure[pair_ends(keys)] >= trust / 2 if len(keys) else trust > 0
+    return _Choice(keys, alike, trust, chosen)

@@ -7,6 +7,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.numbering import Column
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs
@@ -51,7 +52,7 @@ class Candidates:
         evalues: The direct hit's own E-value; infinite if it has none.
         likeness: Of the query's structure with the candidate's, or 0; None for sequences.
         seeds: (queries, n) the edges through which each query entered the sequence network.
-        by_profile: The direct hits are on profiles.
+        by_profile: The direct hits are on profiles, and the best is to be ranked first.
     """
 
     first: int
@@ -122,6 +123,7 @@ class Finder:
         lengths = xp.sqrt(row_sums(with_values(starts, starts.data * starts.data)))
         starts = with_values(starts, starts.data / lengths[entry_rows(starts)])
 
+        leads = networks.weighting.profiles and self.options.preset != Preset.PAPER
         step = max(1, self.backend.block_cells // pool)
         for first in range(0, edges.shape[0], step):
             rows = slice(first, first + step)
@@ -137,7 +139,7 @@ class Finder:
                 evalues = 1 / cells(inverse, columns)
             beside = cells(weights, columns), cells(certain, columns), evalues
             own = cells(alike[0], columns) if alike else None
-            entry = some_rows(seeds, rows), networks.weighting.profiles
+            entry = some_rows(seeds, rows), leads
             yield Candidates(first, columns, scores, *beside, own, *entry)
 
 

@@ -43,13 +43,13 @@ def with_sequence_ranges(
 def places_in_sequences(chains: Sequences, whole: Sequences) -> NDArray[np.int32]:
     """Return each residue's place in its protein's sequence, from 0; -1 where there is none."""
     owner = run_of_each(chains.starts)
-    places = np.where(whole.lengths[owner] > 0, np.arange(len(owner)) - chains.starts[owner], -1)
+    places = np.arange(len(owner)) - chains.starts[owner]
     texts = chains.texts(), whole.texts()
     if (differ := _differ(*texts)).any():
         places[differ[owner]] = (
             _places(*(Sequences.of(list(compress(t, differ))) for t in texts)) - 1
         )
-    return places.astype(np.int32)
+    return np.where(places < whole.lengths[owner], places, -1).clip(-1).astype(np.int32)
 
 
 def _differ(seen: list[str], sequences: list[str]) -> NDArray[np.bool_]:
@@ -69,7 +69,8 @@ def _moved(
     if not differ.any():
         return tables
     chains, whole = (Sequences.of(list(compress(texts, differ))) for texts in (seen, sequences))
-    places, own = _places(chains, whole), numbering(differ)
+    places = _places(chains, whole).clip(1, whole.lengths[run_of_each(chains.starts)])
+    own = numbering(differ)
 
     def moved(table: Pairs) -> Pairs:
         if table.ranges is None:
@@ -86,7 +87,9 @@ def _moved(
 
 
 def _places(chains: Sequences, whole: Sequences) -> NDArray:
-    """Return each residue's place in its sequence. One that has none follows its neighbours."""
+    """Return each residue's place in its sequence. One that has none follows its neighbours,
+    even past the sequence's ends.
+    """
     pairs = np.arange(len(chains))
     found = align_pairs(chains, Tables.of(whole), pairs, pairs, np.full(len(pairs), _FURTHER_SCORE))
     alignment, place = expand_ranges(found.ranges[:, 2], found.ranges[:, 3] + 1)
@@ -103,4 +106,4 @@ def _places(chains: Sequences, whole: Sequences) -> NDArray:
         np.searchsorted(residue, chains.starts[chain]),
     )
     nearest = nearest.clip(max=len(residue) - 1)
-    return (place[nearest] + everyone - residue[nearest]).clip(1, whole.lengths[chain])
+    return place[nearest] + everyone - residue[nearest]

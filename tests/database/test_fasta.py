@@ -49,12 +49,12 @@ def test_the_first_hit_is_a_homolog(db):
 
 def test_a_tag_adds_no_hit(db):
     rng = np.random.default_rng(1)
-    junk = [proteins.random_sequence(rng, 120) for _ in range(300)]
+    junk = [proteins.random_sequence(rng, 120) for _ in range(3000)]  # False hits come in clumps.
     found = db.search({str(n): proteins.tagged(rng, text) for n, text in enumerate(junk)})
     for column in ("evalue", "direct_evalue"):
         evalues = found[column].drop_null().to_numpy()
-        assert (evalues <= 0.01).sum() <= 3 + 3 * 3**0.5
-        assert (evalues <= 0.1).sum() <= 30 + 3 * 30**0.5
+        assert (evalues <= 0.01).sum() <= 30 + 3 * 30**0.5
+        assert (evalues <= 0.1).sum() <= 300 + 3 * 300**0.5
 
 
 def test_hits_do_not_depend_on_the_blocks_the_order_or_the_route(db, tmp_path, monkeypatch):

@@ -134,3 +134,28 @@ def test_a_chain_that_starts_late_is_numbered_as_its_sequence(twins, tmp_path):
 def test_an_alignment_that_counts_other_residues_is_not_used(twins, tmp_path, rows):
     found = relatives_of(tmp_path, sequences=proteins.sequences(twins), structure_hits=table(*rows))
     assert found.by_shape.tolist() == [False]
+
+
+def test_a_faint_structure_hit_does_not_misalign_close_sequences(twins, tmp_path):
+    text = twins["a"].sequence
+    hits = replace(table(("b", "a", (1, 12, 50, 61, "12M"))), value=np.array([0.5]))
+    found = relatives_of(tmp_path, sequences={"a": text, "b": text[3:]}, structure_hits=hits)
+    assert listed(found.paths) == [TRUE]
+
+
+def test_one_row_that_does_not_fit_spoils_no_other(twins, tmp_path):
+    sequences = proteins.sequences(twins) | {"c": twins["a"].sequence[::-1]}
+    hits = table(("b", "a", (1, 67, 4, 70, "67M")), ("c", "a", (1, 70, 2, 71, "70M")))
+    found = relatives_of(tmp_path, sequences=sequences, structure_hits=hits)
+    assert found.by_shape.tolist() == [True, False]
+
+
+def test_residues_that_the_sequence_lacks_are_not_paired(twins, tmp_path):
+    sequences = proteins.sequences(twins) | {"b": twins["b"].sequence[10:]}
+    found = relatives_of(tmp_path, sequences=sequences, structures=twins)
+    assert listed(found.paths) == [[(i, j - 10) for i, j in TRUE[10:]]]
+
+
+def test_an_alignment_counted_from_zero_is_refused():
+    with pytest.raises(cm.InputError, match="before residue 1"):
+        Pieces.of([[(0, 9, 0, 9, "10M")]])

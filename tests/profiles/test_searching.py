@@ -63,6 +63,17 @@ def test_junk_stays_within_its_evalues(db, kind):
         assert (found[column].drop_null().to_numpy() <= 0.1).sum() <= 30 + 3 * 30**0.5
 
 
+def test_long_proteins_do_not_hit_each_other_by_chance(tmp_path, monkeypatch):
+    monkeypatch.setattr(backgrounds, "_WIDENING", 0)  # As in a large database.
+    rng = np.random.default_rng(0)
+    sequences, queries = (
+        {f"p{n}": proteins.random_sequence(rng, 2500) for n in range(count)} for count in (2, 100)
+    )
+    own = evalues([(name, name, 1e-30) for name in sequences])
+    db = cm.Database.build(tmp_path / "db.h5", sequences=sequences, structure_hits=own)
+    assert (direct_evalues(db, queries) / 2 <= 1e-3).sum() <= 2
+
+
 def test_the_screen_loses_no_hit(db, monkeypatch):
     expected = direct_evalues(db, QUERIES)
     monkeypatch.setattr(matching, "least_scores", lambda a, b, p: np.zeros((len(a), len(b))))

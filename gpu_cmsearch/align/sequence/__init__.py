@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.align.tables import LARGEST, Tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.arrays import Array, expand, expand_ranges, namespace, offsets, primitives
 
@@ -74,7 +74,7 @@ def align_pairs(
     xp = namespace(query)
     pair, least = xp.arange(len(query)), xp.ones(len(query), np.int32)
     begin, end = queries.starts[query], queries.starts[query + 1]
-    rounds, highest = [], int(tables.rows.max())
+    rounds = []
     while True:
         found, partners, starts = _align(queries, tables, begin, end, subject[pair], True, paths)
         kept = xp.flatnonzero(found[:, 0] >= least)
@@ -90,7 +90,7 @@ def align_pairs(
         begin, end = xp.concatenate([begin, right]), xp.concatenate([left, end])
         pair, bound = xp.concatenate([pair, pair]), xp.concatenate([found[:, 0], found[:, 0]])
         least = further[pair]
-        hopeful = xp.flatnonzero((bound >= least) & ((end - begin) * highest >= least))
+        hopeful = xp.flatnonzero((bound >= least) & ((end - begin) * LARGEST >= least))
         if not len(hopeful):
             break
         pair, begin, end, least = pair[hopeful], begin[hopeful], end[hopeful], least[hopeful]
