@@ -47,7 +47,7 @@ def hold_out(data, folder):
     write_fasta(folder / "queries.fasta", {n: s for n, s in sequences.items() if n in held})
     write_fasta(folder / "db.fasta", {n: s for n, s in sequences.items() if n not in held})
     letters = read_fasta(data / "3di.fasta.gz")
-    write_fasta(folder / "3di.fasta", {n: s for n, s in letters.items() if n not in held})
+    write_fasta(folder / "3di.fa", {n: s for n, s in letters.items() if n not in held})
     with gzip.open(data / "foldseek.tsv.gz", "rt") as table:
         rows = [row for row in table if held.isdisjoint(row.split("\t", 2)[:2])]
     (folder / "foldseek.tsv").write_text("".join(rows))
@@ -85,7 +85,7 @@ def test_held_out_sequences_reach_the_readmes_accuracy(shared, cli, tmp_path):
     data = shared / "data" / "scop40"
     held, targets = hold_out(data, tmp_path)
     for command in (
-        "build db.h5 --sequences db.fasta --structure-hits foldseek.tsv --structure-letters 3di.fasta",
+        "build db.h5 --sequences db.fasta --structure-hits foldseek.tsv --structure-letters 3di.fa",
         "search db.h5 queries.fasta --top 1000 --max-evalue inf -o hits.tsv",
     ):
         cli(*command.split(), cwd=tmp_path)
