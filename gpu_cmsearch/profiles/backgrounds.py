@@ -34,10 +34,8 @@ _ROUNDS = 3
 _CAP = 3  # A higher z counts as this in a query's fit, so that its homologs hardly count.
 _LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one.
 _WIDENING = 0.2  # Of spreads, with a panel of decoys alone, which foretells less of real scores.
-_LONG, _LONG_STRETCH = (
-    (250, 4000),
-    0.25,
-)  # Set on stretches of the yeast proteome, and reversed ones.
+# Set on stretches of the yeast proteome, against reversed ones.
+_LONG, _LONG_STRETCH = (250, 4000), 0.25
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a

@@ -36,6 +36,7 @@ from gpu_cmsearch.similarity.matching import (
 )
 
 _MAX_PVALUE_WITH_EMBEDDINGS = 0.01  # A close embedding can confirm so weak a hit.
+_ALIKE = 0.5  # The weight of a hit that is as likely right as wrong.
 
 # A profile is made for remote homologs, and hardly tells a close one from a very close one. So a
 # hit that reaches either of these is aligned by BLOSUM62 too, and gains a share of what that finds.
@@ -84,11 +85,9 @@ def make_profiles(
     rows = scores(relatives, fitted())[expand(relatives.sequences.starts, numbers)[1]]
     sequences = relatives.sequences.select(numbers)
     digests = Sequences.of([sources.sequences[number] for number in numbers.tolist()]).digests()
+    order = np.argsort(digests, kind="stable")
+    alike = relatives.weights[numbers][:, numbers] > _ALIKE
     with one_blas_thread():
-        order, alike = (
-            np.argsort(digests, kind="stable"),
-            relatives.weights[numbers][:, numbers] > 0.5,
-        )
         backgrounds, panel = fit_profiles(rows, sequences, order, alike, backend)
     weakest = MAX_PVALUE if sources.embeddings is None else _MAX_PVALUE_WITH_EMBEDDINGS
     rescored = max(_PLAIN_PVALUE, _PLAIN_EVALUE / max(len(numbers), 10))
@@ -124,7 +123,7 @@ class ProfileMatcher(Matcher):
         plain = -log_pvalues(plain, queries.lengths[query[at]] * lengths[subject[at]])
         found[at] = xp.maximum(found[at] + _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0), plain)
         further = (usual + z_of(FURTHER_PVALUE) * spread).clip(1).astype(np.int32)
-        best = xp.zeros(len(queries))
+        best = xp.zeros(len(queries))  # A query's copy must come before it.
         raise_to(best, query, found)
         same = xp.minimum(log_pvalues(copies[2], lengths[copies[1]] ** 2), -1 - best[copies[0]])
         parts = (query, copies[0]), (subject, copies[1]), (-found, same), (further, copies[2])

@@ -29,6 +29,8 @@ _RESIDUE_WEIGHT = 1.5  # Of BLOSUM62, beside the 3Di matrix.
 
 
 class Fitted(NamedTuple):
+    """The 3Di matrix, by letter, and the weights of `log_odds`."""
+
     three_di: NDArray[np.int8]
     first: NDArray[np.float32]
     around: NDArray[np.float32]

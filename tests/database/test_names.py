@@ -8,6 +8,7 @@ import pytest
 
 import gpu_cmsearch as cm
 from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.pieces import Pieces
 from tests.support.databases import evalues, hits_only, tm_scores
 from tests.support.proteins import (
     atom_lines,
@@ -170,11 +171,13 @@ def test_a_later_fasta_joins_the_chains_of_its_residues(tmp_path):
 
 def test_a_table_s_ranges_in_one_chain_of_a_domain_are_not_the_domain_s(tmp_path):
     rows = [("d1aaa.1_A", "b", 0.7), ("d1aaa.1_B", "c", 0.7)]
-    table = replace(tm_scores(rows), ranges=np.int32([[1, 50, 5, 55]] * 2))
+    pieces = Pieces.of([[(1, 50, 5, 55, "25M1D25M")]] * 2)
+    table = replace(tm_scores(rows), ranges=pieces.ranges, pieces=pieces)
     db = cm.Database.build(
         tmp_path / "db", sequence_hits=evalues([("d1aaa.1", "b", 1e-9)]), structure_hits=table
     )
     assert db.sources.structure_pairs[0].ranges.tolist() == [[0, 0, 5, 55]] * 2
+    assert not len(db.sources.structure_pairs[0].pieces.runs)
 
 
 def test_a_complex_s_chains_join_its_numbered_records(tmp_path):

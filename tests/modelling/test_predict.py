@@ -144,3 +144,14 @@ def test_a_hit_to_the_second_domain_of_a_template_is_modelled(build, proteins, t
         assert db.index.networks.domains.any_cut
         [found] = db.model({"q": proteins["f1_m0"].sequence})
     assert "fusion" in {ranked.model.template for ranked in found.models}
+
+
+def test_templates_are_aligned_with_the_profiles_that_searches_use(database):
+    given = database.sources, database.index.networks
+    plain, merged = (
+        Builder(*given, profiles=p).library.profile(3) for p in (None, database.profiles)
+    )
+    profiles = database.profiles
+    first = profiles.sequences.starts[profiles.numbers.tolist().index(3)]
+    nats = profiles.rows[first:][: len(plain.gaps), :20].T * np.log(2) / 3
+    np.testing.assert_allclose(merged.scores[:20], (plain.scores[:20] + nats) / 2, atol=1e-5)
