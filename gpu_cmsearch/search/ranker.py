@@ -14,6 +14,7 @@ KNOTS = np.linspace(-40, 20, 601)
 
 # A strong direct hit gets at most this times its own E-value. A weaker one soon loses that right.
 _DIRECT_PENALTY = 10
+_PROFILE_PENALTY = 1e5  # Before that. Profiles see likeness across folds, as among propellers.
 _EDGE_SCALE = 10  # A direct hit counts as ln(1 + this times its weight). Tuned with the weights.
 _CHANCE_LIKENESS = 0.33  # What a pair counts as if it is no structure hit.
 _LEAD = 0.01  # In log-odds.
@@ -50,7 +51,7 @@ class Ranker:
             evalues = xp.where(unused, np.inf, xp.exp(log_evalues))
             return xp.where(unused, np.float32(-np.inf), found.scores), evalues
         direct = xp.nonzero(found.certainty > 1)
-        own = 1 / found.certainty[direct]
+        own = (_PROFILE_PENALTY if found.by_profile else 1) / found.certainty[direct]
         own = xp.log(_DIRECT_PENALTY * own * (1 + own / STRONG))
         log_evalues[direct] = xp.minimum(log_evalues[direct], own)
         if found.by_profile:
