@@ -19,12 +19,14 @@ from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.profiles.model import FIRST_OWN_LETTER, fitted
 from gpu_cmsearch.profiles.paths import Chance, Paths, aligned
 from gpu_cmsearch.runtime.arrays import run_of_each
+from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.residue_numbers import places_in_sequences
 from gpu_cmsearch.similarity.spelling import Spelt
 from gpu_cmsearch.similarity.superposing import superpose
 
+_ROWS = 20_000  # Of a table, converted at a time.
 _JOINT_GAPS = 20, 2
 # From random pairs of different folds, among the odd folds of scop40.
 _JOINT_CHANCE, _PLAIN_CHANCE = Chance(109, 0.25, 2.0, 2.8), Chance(27, 0.16, 1.35, 1.65)
@@ -53,8 +55,7 @@ class PairPaths:
 
     def among(self, keys: NDArray[np.int64]) -> tuple["PairPaths", NDArray[np.bool_]]:
         """Return the alignments that it has of some pairs, and mark those pairs."""
-        at = np.searchsorted(self.keys, keys)
-        found = np.append(self.keys, -1)[at] == keys
+        at, found = _found(keys, self.keys)
         return self.select(at[found]), found
 
     @classmethod
@@ -84,15 +85,18 @@ class PairAligner:
         sequences: Masked.
         letters: For each of their residues, its structure's letter, as `model` numbers them.
         places: For each residue of `spelt.sequences`, its place in the protein's sequence, or -1.
-        given: The alignments that came with the structure hits.
-        known: Those that `knowing` has chosen or made.
+        tables: The structure hits that have alignments. Those count the residues with coordinates.
+        seen: How many those are. Without its chain, they are taken to be a protein's sequence,
+            unless its self hit has more or fewer. Then this is 0, as it is with no sequence.
+        known: The alignments that `knowing` has chosen or made.
     """
 
     sequences: Sequences
     letters: NDArray[np.uint8]
     spelt: Spelt
     places: NDArray[np.int32]
-    given: PairPaths
+    tables: tuple[Pairs, ...]
+    seen: NDArray[np.int64]
     known: PairPaths
 
     @classmethod
@@ -108,9 +112,14 @@ class PairAligner:
         letters[(sequences.starts[owner] + at)[at >= 0]] = (
             spelling.letters[at >= 0] + FIRST_OWN_LETTER
         )
-        aligner = cls(sequences, letters, spelt, places, PairPaths.joined([]), PairPaths.joined([]))
-        tables = (table for table in sources.structure_pairs if table.pieces)
-        return replace(aligner, given=PairPaths.joined(list(map(aligner._of_hits, tables))))
+        tables = tuple(table for table in sources.structure_pairs if table.pieces)
+        lengths, chains = sequences.lengths, spelt.sequences.lengths
+        seen = np.where(chains > 0, chains, lengths) * (lengths > 0)
+        for table in tables:
+            own = table.select((table.query == table.target) & (chains[table.query] == 0))
+            reach = _paths(own).ends()[:, 0]
+            seen[own.query[(reach > 0) & (reach != lengths[own.query])]] = 0
+        return cls(sequences, letters, spelt, places, tables, seen, PairPaths.joined([]))
 
     def knowing(
         self, keys: NDArray[np.int64], alike: NDArray[np.bool_], runner: BlockRunner, backend: str
@@ -126,17 +135,20 @@ class PairAligner:
         if found.all():
             return known
         keys, alike = keys[~found], alike[~found]
-        parts = [known, self.given.among(keys[alike])[0]]
-        left = ~np.isin(keys, parts[-1].keys)
+        parts, left = [known], np.ones(len(keys), bool)
+        for table in self.tables:
+            wanted = _found(pair_keys(table.query, table.target), keys[alike])[1]
+            parts += self._of_hits(table, np.flatnonzero(wanted))
+        for part in parts[1:]:
+            left[np.searchsorted(keys, part.keys)] = False
         keys, alike = keys[left], alike[left]
         chain = np.full(len(self.sequences), -1)
         chain[self.spelt.spelling.proteins] = np.arange(len(self.spelt.spelling))
         chains = chain[np.stack(pair_ends(keys), axis=1)]
         if len(chains := chains[alike & (chains >= 0).all(axis=1)]):
-            parts.append(
-                self._of_hits(superpose(self.spelt, self.spelt, chains, 0, runner, backend))
-            )
-            keys = np.setdiff1d(keys, parts[-1].keys)
+            hits = superpose(self.spelt, self.spelt, chains, 0, runner, backend)
+            parts += (made := self._of_hits(hits, np.arange(len(hits))))
+            keys = np.setdiff1d(keys, np.concatenate([keys[:0], *(part.keys for part in made)]))
 
         three_di = self.letters * (self.letters < FIRST_OWN_LETTER)
         has = np.bincount(run_of_each(self.sequences.starts), three_di, len(chain)) > 0
@@ -153,30 +165,37 @@ class PairAligner:
         parts.append(PairPaths(keys[~both], paths, both[~both], support))
         return PairPaths.joined(parts)
 
-    def _of_hits(self, hits: Pairs) -> PairPaths:
-        """Take structure hits' alignments, which count the residues that have coordinates.
-
-        Without a protein's chain those are taken to be its sequence, unless its self hit has more
-        or fewer.
-        """
-        assert hits.pieces is not None
-        paths, ends = Paths.of_pieces(hits.pieces), np.stack([hits.query, hits.target], axis=1)
-        chains, lengths, reach = self.spelt.sequences, self.sequences.lengths, paths.ends()
-        seen = np.where(chains.lengths > 0, chains.lengths, lengths)
-        usable = lengths > 0
-        own = (hits.query == hits.target) & (reach[:, 0] > 0) & (chains.lengths[hits.query] == 0)
-        usable[hits.query[own & (reach[:, 0] != seen[hits.query])]] = False
-        fits = (usable[ends] & (reach <= seen[ends])).all(axis=1)
-        rows = np.flatnonzero(fits & reach.any(axis=1) & ~np.equal(*ends.T))
-        rows = rows[np.argsort(hits.kind.sign * hits.value[rows], kind="stable")]
-        paths, ends = paths.select(rows), ends[rows]
+    def _of_hits(self, table: Pairs, rows: NDArray[np.intp]) -> list[PairPaths]:
+        """Return, best first, the alignments of those rows that fit their proteins."""
+        chains = self.spelt.sequences
         unmoved = np.arange(len(self.places)) - chains.starts[run_of_each(chains.starts)]
-        if (self.places != unmoved).any():
-            places = np.append(self.places, np.arange(lengths.max(), dtype=np.int32))
-            firsts = np.where(chains.lengths > 0, chains.starts[:-1], len(self.places))
-            paths = paths.renumbered(places, *firsts[ends.T])
-        paths = paths.turned(ends[:, 0] > ends[:, 1])
-        support = np.ones(len(rows))
-        if hits.kind == Kind.TMSCORE:
-            support = np.interp(hits.likeness[rows], _CHANCE_TM_SCORES, (0, 1))
-        return PairPaths(pair_keys(*ends.T), paths, np.ones(len(rows), bool), support)
+        places = np.append(self.places, np.arange(self.sequences.lengths.max(), dtype=np.int32))
+        firsts = np.where(chains.lengths > 0, chains.starts[:-1], len(self.places))
+        moved = (self.places != unmoved).any()
+
+        def work(part: NDArray[np.intp]) -> PairPaths:
+            hits = table.select(part)
+            paths, ends = _paths(hits), np.stack([hits.query, hits.target], axis=1)
+            reach = paths.ends()
+            kept = np.flatnonzero(((reach > 0) & (reach <= self.seen[ends])).all(axis=1))
+            paths, ends, support = paths.select(kept), ends[kept], np.ones(len(kept))
+            if moved:
+                paths = paths.renumbered(places, *firsts[ends.T])
+            if hits.kind == Kind.TMSCORE:
+                support = np.interp(hits.likeness[kept], _CHANCE_TM_SCORES, (0, 1))
+            paths = paths.turned(ends[:, 0] > ends[:, 1])
+            return PairPaths(pair_keys(*ends.T), paths, np.ones(len(kept), bool), support)
+
+        rows = rows[np.argsort(table.kind.sign * table.value[rows], kind="stable")]
+        return list(thread_map(work, np.array_split(rows, 1 + len(rows) // _ROWS)))
+
+
+def _paths(hits: Pairs) -> Paths:
+    assert hits.pieces is not None
+    return Paths.of_pieces(hits.pieces)
+
+
+def _found(keys: NDArray, ascending: NDArray) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Return where each key is among some others, and whether it is there."""
+    at = np.searchsorted(ascending, keys)
+    return at, np.append(ascending, -1)[at] == keys
