@@ -27,8 +27,8 @@ def stages(data):
     """Yield each stage's name, the most seconds that it may take, and its command."""
     folder = [str(data)] if data else []
     python = [sys.executable, "-m"]
-    yield "tests", 150, PYTEST
-    yield "FASTA search", 150, [*python, "bench.gpu_search", *folder]
+    yield "tests", 120, PYTEST
+    yield "FASTA search", 180, [*python, "bench.gpu_search", *folder]
     yield "structures", 120, [*python, "bench.gpu_structures", *folder]
     yield "propagation", 90, [*python, "bench.gpu_propagate", *folder]
     yield "direct solve", 40, [*python, "bench.direct", *folder, "--full", "--backend", "cupy"]

@@ -111,6 +111,7 @@ def show(what, data, sources, options, **settings):
     codes = labels(data)
     subsets = {"untouched": sorted(set(untouched(data)).intersection(sources.ids))}
     given = {"labels": {name: codes[name] for name in sources.ids}, "subsets": subsets}
+    options = options.changed(profiles=False)  # So that the networks alone are compared.
     report = evaluate(sources, options, tm_thresholds=(), folds=8, **given, **settings).reports[-1]
     for method in sorted(report.methods.keys() & {"CMsearch", "by TM-score"}):
         figures = report.methods[method]

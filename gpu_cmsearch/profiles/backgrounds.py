@@ -36,6 +36,9 @@ _LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one
 _WIDENING = 0.2  # Of spreads, with a panel of decoys alone, which foretells less of real scores.
 # Set on stretches of the yeast proteome, against reversed ones.
 _LONG, _LONG_STRETCH = (250, 4000), 0.25
+# Factors add more than the first only to a pair that shares a bias, as in membranes. Its scores then
+# grow with its lengths, and spread more by their own width for each of the second.
+_PLAIN_GAIN, _GAIN_STEP = 65, 20
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
@@ -109,7 +112,8 @@ def fit_profiles(
 def usual_scores(queries: Array, profiles: Array) -> tuple[Array, Array]:
     """Return the usual score and the spread of each pair of rows."""
     factors = (queries[:, 2:] * profiles[:, 2:]).sum(axis=1)
-    return profiles[:, 0] + factors, queries[:, 1] * profiles[:, 1]
+    biased = 1 + (factors - _PLAIN_GAIN).clip(0) / _GAIN_STEP
+    return profiles[:, 0] + factors, queries[:, 1] * profiles[:, 1] * biased
 
 
 def stretch(first: Array, second: Array) -> Array:
@@ -120,7 +124,7 @@ def stretch(first: Array, second: Array) -> Array:
 
 
 def least_scores(queries: Array, profiles: Array, pvalue: float) -> Array:
-    """Return (queries, profiles) about the score that has a P-value, before any `stretch`."""
+    """Return (queries, profiles) about the score that has a P-value, where no spread is stretched."""
     ours = queries.astype(np.float32)
     ours[:, 0], ours[:, 1] = 1, ours[:, 1] * z_of(pvalue)
     return ours @ profiles.T.astype(np.float32)

@@ -74,6 +74,18 @@ def test_long_proteins_do_not_hit_each_other_by_chance(tmp_path, monkeypatch):
     assert (direct_evalues(db, queries) / 2 <= 1e-3).sum() <= 2
 
 
+def test_unrelated_membrane_proteins_do_not_hit_each_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(backgrounds, "_WIDENING", 0)
+    rng, make = np.random.default_rng(0), proteins.KINDS_OF_JUNK["membrane-like"]
+    sequences = {f"m{n}": make(rng, "A" * 500) for n in range(3)}
+    sequences |= {f"s{n}": make(rng, "A" * 70) for n in range(40)}
+    own = evalues([(name, name, 1e-30) for name in sequences])
+    db = cm.Database.build(tmp_path / "db.h5", sequences=sequences, structure_hits=own)
+    junk = {f"q{n}": make(rng, "A" * 600) for n in range(100)}
+    assert (direct_evalues(db, junk) <= 0.01).sum() <= 4
+    assert direct_evalues(db, {"q": sequences["m0"][30:]})[0, 0] < 1e-20
+
+
 def test_the_screen_loses_no_hit(db, monkeypatch):
     expected = direct_evalues(db, QUERIES)
     monkeypatch.setattr(matching, "least_scores", lambda a, b, p: np.zeros((len(a), len(b))))
