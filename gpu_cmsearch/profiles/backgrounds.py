@@ -31,13 +31,14 @@ PANEL, FACTORS = 384, 6
 _MOST_ALIKE = 4  # Of one another's relatives, about so many get into a panel.
 _OF_A_KIND = 40  # Offered for each kind of bias. A query's lean to a rare one would else go unseen.
 _ROUNDS = 3
+_FEWEST_OWN, _QUARTILE = 12, -0.6  # Enough profiles for a lower quartile of z, and its usual value.
 _CAP = 3  # A higher z counts as this in a query's fit, so that its homologs hardly count.
 _LEAST_SPREAD, _SPREAD_POWER = 0.6, 0.75  # Of a profile's against the usual one.
 _WIDENING = 0.2  # Of spreads, with a panel of decoys alone, which foretells less of real scores.
 # Set on stretches of the yeast proteome, against reversed ones.
 _LONG, _LONG_STRETCH = (250, 4000), 0.25
-# Factors add more than the first only to a pair that shares a bias, as in membranes. Its scores then
-# grow with its lengths, and spread more by their own width for each of the second.
+# Factors add more than the first only to a pair that shares a bias, as in membranes. Its spread
+# then grows by its own width for each of the second.
 _PLAIN_GAIN, _GAIN_STEP = 65, 20
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
@@ -53,15 +54,20 @@ class Panel:
 
     Attributes:
         solver: (profiles, FACTORS) gives a query's factors from its scores less their means.
+        own: How many are the database's. They come first, and the rest are decoys'.
     """
 
     rows: NDArray[np.int8]
     starts: NDArray[np.int64]
     backgrounds: NDArray[np.float64]
     solver: NDArray[np.float64]
+    own: int
 
     def fit(self, queries: Sequences) -> Array:
-        """Return the queries' backgrounds, whose mean is 0."""
+        """Return the queries' backgrounds, whose mean is in units of a profile's spread.
+
+        It is 0, unless the database's profiles share a bias that the decoys among them outvote.
+        """
         xp, known = namespace(self.rows), self.backgrounds.T
         above = scan(queries, as_tables(self.rows, self.starts)) - known[0]
         capped = above
@@ -70,9 +76,12 @@ class Panel:
             usual = factors @ known[2:]
             capped = xp.minimum(above, usual + _CAP * known[1])
         z = (capped - usual) / known[1]
+        mean = xp.zeros((len(z), 1))
+        if _FEWEST_OWN <= self.own < PANEL:
+            mean = (xp.sort(z[:, : self.own], axis=1)[:, self.own // 4, None] - _QUARTILE).clip(0)
         z -= z.sum(axis=1, keepdims=True) / z.shape[1]
         spread = xp.sqrt((z * z).sum(axis=1, keepdims=True) / z.shape[1]).clip(_LEAST_SPREAD)
-        return _rounded(xp.concatenate([0 * spread, spread, factors], axis=1))
+        return _rounded(xp.concatenate([mean, spread, factors], axis=1))
 
 
 def fit_profiles(
@@ -106,14 +115,17 @@ def fit_profiles(
     backgrounds[:, 1] *= 1 + _WIDENING * spare / PANEL
     panel, weights = _rounded(panel), 1 / panel[:, 1:2]
     solver = np.linalg.pinv(panel[:, 2:] * weights, 1e-3).T * weights
-    return _rounded(backgrounds), Panel(panel_rows, offsets(panel_lengths), panel, solver)
+    return _rounded(backgrounds), Panel(
+        panel_rows, offsets(panel_lengths), panel, solver, len(chosen)
+    )
 
 
 def usual_scores(queries: Array, profiles: Array) -> tuple[Array, Array]:
     """Return the usual score and the spread of each pair of rows."""
     factors = (queries[:, 2:] * profiles[:, 2:]).sum(axis=1)
     biased = 1 + (factors - _PLAIN_GAIN).clip(0) / _GAIN_STEP
-    return profiles[:, 0] + factors, queries[:, 1] * profiles[:, 1] * biased
+    usual = profiles[:, 0] + queries[:, 0] * profiles[:, 1] + factors
+    return usual, queries[:, 1] * profiles[:, 1] * biased
 
 
 def stretch(first: Array, second: Array) -> Array:
@@ -124,7 +136,7 @@ def stretch(first: Array, second: Array) -> Array:
 
 
 def least_scores(queries: Array, profiles: Array, pvalue: float) -> Array:
-    """Return (queries, profiles) about the score that has a P-value, where no spread is stretched."""
+    """Return (queries, profiles) about the score that has a P-value, if nothing is stretched."""
     ours = queries.astype(np.float32)
     ours[:, 0], ours[:, 1] = 1, ours[:, 1] * z_of(pvalue)
     return ours @ profiles.T.astype(np.float32)

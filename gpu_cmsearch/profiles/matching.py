@@ -23,7 +23,7 @@ from gpu_cmsearch.profiles.backgrounds import (
 from gpu_cmsearch.profiles.making import UNITS, as_tables, realigned, scores
 from gpu_cmsearch.profiles.model import fitted
 from gpu_cmsearch.profiles.relatives import Material
-from gpu_cmsearch.runtime.arrays import Array, expand, raise_to
+from gpu_cmsearch.runtime.arrays import Array, expand, raise_to, run_of_each
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.threads import one_blas_thread
 from gpu_cmsearch.similarity.matching import (
@@ -42,6 +42,9 @@ _ALIKE = 0.5  # The weight of a hit that is as likely right as wrong.
 # hit that reaches either of these is aligned by BLOSUM62 too, and gains a share of what that finds.
 _PLAIN_PVALUE, _PLAIN_EVALUE = 1e-5, 0.1
 _PLAIN_SHARE, _PLAIN_CHANCE = 0.25, 5.0
+_PLAIN_DOUBT = 10  # What a shared bias may add to BLOSUM62's -ln P, which knows of none.
+_BIAS_COST = 0.1  # And further, for each point that the query scores backwards beyond chance.
+_CHANCE_Z = 4  # Few queries pass it backwards.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +122,9 @@ class ProfileMatcher(Matcher):
         spread *= stretch(queries.lengths[query], lengths[subject])
         found = evidence((score - usual) / spread)
         at = xp.flatnonzero(found >= -np.log(self._subjects.rescored))
-        plain = score_pairs(queries, self._plain, query[at], subject[at])
-        plain = -log_pvalues(plain, queries.lengths[query[at]] * lengths[subject[at]])
-        found[at] = xp.maximum(found[at] + _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0), plain)
+        found[at] = self._confirmed(
+            queries, query[at], subject[at], score[at], usual[at], spread[at]
+        )
         further = (usual + z_of(FURTHER_PVALUE) * spread).clip(1).astype(np.int32)
         best = xp.zeros(len(queries))  # A query's copy must come before it.
         raise_to(best, query, found)
@@ -129,3 +132,29 @@ class ProfileMatcher(Matcher):
         parts = (query, copies[0]), (subject, copies[1]), (-found, same), (further, copies[2])
         query, subject, logs, further = map(xp.concatenate, parts)
         return query, subject, xp.exp(logs), further
+
+    def _confirmed(
+        self,
+        queries: Sequences,
+        query: Array,
+        subject: Array,
+        score: Array,
+        usual: Array,
+        spread: Array,
+    ) -> Array:
+        """Return -ln P of promising pairs, which are aligned twice more.
+
+        What the query scores backwards too, beyond chance, comes of a bias that the factors missed.
+        """
+        xp, starts, owner = self._backend.xp, queries.starts, run_of_each(queries.starts)
+        places = starts[owner] + starts[owner + 1] - 1 - xp.arange(len(owner))
+        backwards = score_pairs(
+            Sequences(queries.codes[places], starts), self._tables, query, subject
+        )
+        level = (usual + _CHANCE_Z * spread).clip(1)
+        found = evidence((score / (backwards / level).clip(1) ** 2 - usual) / spread)
+        cells = queries.lengths[query] * self._plain.lengths[subject]
+        plain = -log_pvalues(score_pairs(queries, self._plain, query, subject), cells)
+        plain -= _BIAS_COST * (backwards - level).clip(0)
+        found += _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0)
+        return xp.maximum(found, plain - _PLAIN_DOUBT)

@@ -74,15 +74,14 @@ def test_long_proteins_do_not_hit_each_other_by_chance(tmp_path, monkeypatch):
     assert (direct_evalues(db, queries) / 2 <= 1e-3).sum() <= 2
 
 
-def test_unrelated_membrane_proteins_do_not_hit_each_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(backgrounds, "_WIDENING", 0)
+def test_unrelated_membrane_proteins_do_not_hit_each_other(tmp_path):
     rng, make = np.random.default_rng(0), proteins.KINDS_OF_JUNK["membrane-like"]
     sequences = {f"m{n}": make(rng, "A" * 500) for n in range(3)}
     sequences |= {f"s{n}": make(rng, "A" * 70) for n in range(40)}
     own = evalues([(name, name, 1e-30) for name in sequences])
     db = cm.Database.build(tmp_path / "db.h5", sequences=sequences, structure_hits=own)
-    junk = {f"q{n}": make(rng, "A" * 600) for n in range(100)}
-    assert (direct_evalues(db, junk) <= 0.01).sum() <= 4
+    junk = {f"q{n}": make(rng, "A" * 600) for n in range(300)}
+    assert (direct_evalues(db, junk) <= 0.1).sum() <= 30 + 3 * 30**0.5
     assert direct_evalues(db, {"q": sequences["m0"][30:]})[0, 0] < 1e-20
 
 

@@ -112,13 +112,15 @@ def pack_profiles(profiles: Profiles, ranker: Ranker) -> dict[str, Any]:
             "starts": panel.starts,
             "fits": panel.backgrounds,
             "solver": panel.solver,
+            "own": panel.own,
         },
         "ranker": pack_ranker(ranker),
     }
 
 
 def read_profiles(group: Group) -> Profiles:
-    panel = Panel(*map(group["panel"].array, ("scores", "starts", "fits", "solver")))
+    rows, starts, fits, solver = map(group["panel"].array, ("scores", "starts", "fits", "solver"))
+    panel = Panel(rows, starts, fits, solver, group.value("panel/own"))
     subjects, cuts = (
         vars(read_backgrounds(group)),
         {n: group.value(n) for n in ("weakest", "rescored")},
