@@ -158,7 +158,7 @@ class Networks:
         count = edges.shape[0]
         plain = replace(self.weighting, profiles=False)
         weighted = [(table, plain.sequence(table)) for table in between]
-        among = _similarity(weighted, find_domains(count))
+        among = heaviest(weighted, find_domains(count))
         hits = block_array([[self.gamma, None], [edges, among]], format="csr")
         gamma = neighbour_graph(hits, options.neighbours, self.sequence_threshold)
         links = vstack([self.links, csr_array((count, len(self.targets)))], format="csr")
@@ -189,7 +189,7 @@ def build_networks(sources: Sources, options: Options) -> Networks:
     defaults = weighting.thresholds(sources.structure_pairs)
     thresholds = [b if a is None else a for a, b in zip(given, defaults, strict=True)]
     nodes = np.flatnonzero(sources.has_structure[domains.owners])
-    delta = neighbour_graph(_similarity(structure, domains), options.neighbours, thresholds[1])
+    delta = neighbour_graph(heaviest(structure, domains), options.neighbours, thresholds[1])
     delta, links = delta[nodes][:, nodes], _links(sources, domains, options.preset)[:, nodes]
     space = None
     if sources.embeddings is not None:
@@ -200,12 +200,12 @@ def build_networks(sources: Sources, options: Options) -> Networks:
         points, count = space.points * ~domains.cut[:, None], options.neighbours + 1
         tables = combine(sources.sequence_pairs, points, (), count, space, weighting, domains.cut)
         sequence = [(table, weighting.sequence(table)) for table in tables]
-    gamma = neighbour_graph(_similarity(sequence, domains), options.neighbours, thresholds[0])
+    gamma = neighbour_graph(heaviest(sequence, domains), options.neighbours, thresholds[0])
     targets = domains.owners[nodes]
     return Networks(gamma, delta, links, targets, domains, weighting, thresholds[0], space)
 
 
-def _similarity(weighted: Iterable[tuple[Pairs, NDArray]], domains: Domains) -> csr_array:
+def heaviest(weighted: Iterable[tuple[Pairs, NDArray]], domains: Domains) -> csr_array:
     """Give each pair of nodes the largest weight that any table gives it, self hits aside."""
     matrices, shape = [], (len(domains), len(domains))
     for table, weights in weighted:
@@ -236,7 +236,7 @@ def _with_scale(
     """Scale raw scores by those of the pairs whose structures share no neighbour."""
     table = table.select(table.query != table.target)
     sample = table.select(table.query % (1 + len(table) // _SCALE_SAMPLE) == 0)
-    near = _similarity(structure, find_domains(len(sources)))
+    near = heaviest(structure, find_domains(len(sources)))
     near = nearest(symmetric(near), 30, np.inf) + eye_array(len(sources))
     near = from_entries(*sources.all_links(), near.shape) @ near
     linked = np.diff(near.indptr) > 0

@@ -101,8 +101,8 @@ class PairAligner:
 
     @classmethod
     def of(cls, sources: Sources, spelt: Spelt) -> "PairAligner":
-        sequences, spelling = mask(Sequences.of(sources.sequences)), spelt.spelling
-        places = places_in_sequences(spelt.sequences, Sequences.of(sources.sequences))
+        plain, spelling = Sequences.of(sources.sequences), spelt.spelling
+        sequences, places = mask(plain), places_in_sequences(spelt.sequences, plain)
         texts = zip(sources.letters, sources.sequences, strict=True)
         given = Sequences.of([letters or "X" * len(sequence) for letters, sequence in texts])
         letters = (given.codes + 1) % np.uint8(UNKNOWN + 1)

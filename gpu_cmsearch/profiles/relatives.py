@@ -1,5 +1,6 @@
 """Chooses each protein's relatives from the hits, and says how far each is to be trusted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,12 +13,14 @@ from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.networks.build import heaviest
+from gpu_cmsearch.networks.domains import find_domains
 from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.networks.weights import Weighting
 from gpu_cmsearch.profiles.aligning import PairAligner, pair_ends, pair_keys
 from gpu_cmsearch.profiles.paths import Paths
 from gpu_cmsearch.runtime.progress import silent
-from gpu_cmsearch.runtime.sparse import entry_rows, from_entries, kept, nearest
+from gpu_cmsearch.runtime.sparse import entry_rows, kept, nearest
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.spelling import Spelt
 
@@ -111,21 +114,14 @@ class Material:
 def similarities(sources: Sources, weighting: Weighting) -> tuple[csr_array, csr_array]:
     """Return the weights of the hits between proteins with sequences: by structure, and in all."""
     weighting = replace(weighting, preset=Preset.SENSITIVE, profiles=False)
-    size, known = len(sources), np.fromiter(map(bool, sources.sequences), bool)
+    known, whole = np.fromiter(map(bool, sources.sequences), bool), find_domains(len(sources))
 
-    def matrix(tables: tuple[Pairs, ...], weights: list[NDArray]) -> csr_array:
-        total = csr_array((size, size))
-        for table, weight in zip(tables, weights, strict=True):
-            used = known[table.query] & known[table.target] & (table.query != table.target)
-            total = total.maximum(
-                from_entries(table.query, table.target, weight * used, total.shape)
-            )
-        return symmetric(total)
+    def matrix(tables: tuple[Pairs, ...], weigh: Callable[[Pairs], NDArray]) -> csr_array:
+        weighted = ((t, weigh(t) * (known[t.query] & known[t.target])) for t in tables)
+        return symmetric(heaviest(weighted, whole))
 
-    tables = sources.structure_pairs
-    by_structure = matrix(tables, [weighting.structure(table) for table in tables])
-    tables = sources.sequence_pairs
-    by_sequence = matrix(tables, [weighting.sequence(table) for table in tables])
+    by_structure = matrix(sources.structure_pairs, weighting.structure)
+    by_sequence = matrix(sources.sequence_pairs, weighting.sequence)
     by_sequence = kept(by_sequence, by_sequence.data >= _LEAST_SEQUENCE_WEIGHT)
     return by_structure, by_structure.maximum(by_sequence)
 
