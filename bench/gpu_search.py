@@ -19,7 +19,7 @@ from gpu_cmsearch.align.sequence import scan
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.benchmark.simulation import PAPER_PROTEINS, PAPER_QUERIES, split_universe
 from gpu_cmsearch.core.sequences import Sequences
-from gpu_cmsearch.io import results
+from gpu_cmsearch.io.results.text import to_lines
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.timing import best_time, timed
@@ -65,7 +65,7 @@ def agrees(db, queries):
 
 def search(db, fasta, out):
     with out.open("wb") as file:
-        file.writelines(results.to_lines(db.stream(fasta, backend="cupy")))
+        file.writelines(to_lines(db.stream(fasta, backend="cupy")))
 
 
 def time_commands(db, fasta, out):

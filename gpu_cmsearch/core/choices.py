@@ -7,6 +7,9 @@ from gpu_cmsearch.core.errors import InputError
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
+CONFIDENT_EVALUE, LISTED_EVALUE = 0.1, 10.0
+"""By default, the largest E-value of a domain or a template, and that of a listed hit."""
+
 
 class BackendName(StrEnum):
     AUTO = "auto"
@@ -24,6 +27,14 @@ class Solver(StrEnum):
 class Preset(StrEnum):
     SENSITIVE = "sensitive"
     PAPER = "paper"
+
+
+class Format(StrEnum):
+    TSV = "tsv"
+    DOMAINS = "domains"
+    BLAST = "blast"
+    ALIGNMENTS = "alignments"
+    HTML = "html"
 
 
 class Precision(StrEnum):

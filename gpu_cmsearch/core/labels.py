@@ -22,6 +22,12 @@ def class_of(code: str) -> str:
     return "" if code.startswith(ECOD) else code.partition(".")[0]
 
 
+def superfamily_of(code: str) -> str:
+    """Return the code of the superfamily, or "" if the code is too short to name one."""
+    fields, size = code.split("."), _level_sizes(code)[2] or 0
+    return ".".join(fields[:size]) if size <= len(fields) else ""
+
+
 def _level_sizes(code: str) -> tuple[int | None, ...]:
     if code.startswith(ECOD):
         return _ECOD_FIELDS

@@ -1,6 +1,7 @@
 """Sizes past which input is refused or cut. docs/reference.md states them."""
 
 MAX_PROTEINS = 20_000_000
+MAX_PAGE_QUERIES = 100_000
 MAX_SEQUENCE_LENGTH = 100_000
 MAX_ID_LENGTH = 1_000
 MAX_DESCRIPTION_LENGTH = 1_000

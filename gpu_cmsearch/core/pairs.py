@@ -1,6 +1,6 @@
 """Hits between numbered proteins: the form in which a database keeps them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,10 @@ LEAST_EVALUE = 1e-300
 
 @dataclass(frozen=True, eq=False)
 class Pairs(Rows):
-    """One row a (query, target), sorted by both. Self hits are kept. See `Hits` for the fields."""
+    """Rows sorted by query and target. Self hits are kept. See `Hits` for the fields.
+
+    A pair has one row, except that a query that is searched for has one for each alignment.
+    """
 
     kind: Kind
     query: NDArray[Protein]
@@ -32,10 +35,13 @@ class Pairs(Rows):
         hits: Hits,
         numbers: NDArray[Protein] | None = None,
         targets: NDArray[Protein] | None = None,
+        *,
+        repeats: bool = False,
     ) -> "Pairs":
         """Take the best row of each pair, with `hits.ids[i]` as protein `numbers[i]`, or else i.
 
-        `targets` numbers that end apart. A row is dropped where either end gets -1.
+        `targets` numbers that end apart. A row is dropped where either end gets -1. With `repeats`,
+        a pair keeps all rows that have ranges.
         """
         numbers = np.arange(len(hits.ids), dtype=Protein) if numbers is None else numbers
         ends = numbers[hits.query], (numbers if targets is None else targets)[hits.target]
@@ -43,7 +49,11 @@ class Pairs(Rows):
             hits.kind, *ends, hits.value, hits.ranges, hits.pieces, hits.reported, hits.tmscores
         )
         known = (rows.query >= 0) & (rows.target >= 0)
-        return (rows if known.all() else rows.select(known)).best()
+        rows = rows if known.all() else rows.select(known)
+        if not repeats or rows.ranges is None:
+            return rows.best()
+        keys = *rows.ranges.T, rows.kind.sign * rows.value, rows.target, rows.query
+        return rows.select(np.lexsort(keys))
 
     def renumbered(self, queries: NDArray[Protein], targets: NDArray[Protein]) -> "Pairs":
         """Map both ends through ascending tables, and drop the rows where either gives -1."""
@@ -81,13 +91,16 @@ def joined(tables: Iterable[Pairs | None]) -> tuple[Pairs, ...]:
     for table in sorted(filter(None, tables), key=lambda table: table.kind):
         kinds.setdefault(table.kind, []).append(table)
 
-    def one(same: list[Pairs]) -> Pairs:
-        query, target = (
-            np.concatenate([getattr(t, end) for t in same]) for end in ("query", "target")
-        )
-        return Pairs(same[0].kind, query, target, **details(same)).best()
+    return tuple(
+        stacked(kind, same).best() if same[1:] else same[0] for kind, same in kinds.items()
+    )
 
-    return tuple(one(same) if same[1:] else same[0] for same in kinds.values())
+
+def stacked(kind: Kind, tables: Sequence[Pairs]) -> Pairs:
+    """Return the rows of some tables of one kind, one table after another."""
+    tables = tables or [Pairs.of(Hits.from_rows(kind, ()))]
+    query, target = (np.concatenate([getattr(t, e) for t in tables]) for e in ("query", "target"))
+    return Pairs(kind, query, target, **details(tables))
 
 
 def renumbered(tables: Iterable[Pairs], queries: NDArray, targets: NDArray) -> tuple[Pairs, ...]:

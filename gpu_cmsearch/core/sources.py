@@ -20,7 +20,7 @@ class Queries:
     """Proteins that are searched for.
 
     Attributes:
-        pairs: Their hits against the database's proteins, one table a kind.
+        pairs: Their hits against the database's proteins, one table a kind, on the host.
         among: Their hits against each other, which only a joint search uses.
         sequences: "" where a query came as a row of a table.
         embeddings: (queries, features) from the database's language model, if there is one.

@@ -8,7 +8,7 @@ CACHE_VERSIONS = {
     "spelling": 1,  # Which residues are compared, and their letters.
     "structure_hits": 2,  # Those, the filter and the structure aligner.
     "embeddings": 1,  # The pooling of a language model's states.
-    "index": 2,  # Weights, domains, networks and the fitted ranking.
+    "index": 3,  # Weights, domains, networks and the fitted ranking.
     "structure_ranker": 1,  # The index, the structure hits, and the ranking of structures.
     "profiles": 1,  # The index, the masks, the profiles, their backgrounds and their ranking.
 }

@@ -5,20 +5,19 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
-
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Queries, Sources
-from gpu_cmsearch.io import results
+from gpu_cmsearch.io.results.catalogue import Catalogue
 from gpu_cmsearch.io.store import Store
 from gpu_cmsearch.networks.build import build_networks
 from gpu_cmsearch.profiles.matching import Profiles, make_profiles
 from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.search.index import Index, derive, deriving_seconds, for_profiles, for_structures
+from gpu_cmsearch.search.labelling import labelled_nodes
 from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
@@ -42,9 +41,10 @@ class Contents:
         self._subjects: Subjects | None = None
         self._material: Material | None = None
         self._profiles: Profiles | None = None
+        self._catalogue: Catalogue | None = None
         self._indexes: dict[tuple[Options, str | None, bool, bool], Index] = {}
         self._searchers: dict[tuple[Index, str], Searcher] = {}
-        self._entries: dict[str, SequenceEntry] = {}
+        self._entries: dict[tuple[Subjects, str], SequenceEntry] = {}
 
     @cached_property
     def record(self) -> Record:
@@ -59,8 +59,20 @@ class Contents:
         return self.store.column("ids")
 
     @cached_property
-    def names(self) -> pa.Array:
-        return results.strings(self.ids)
+    def residues(self) -> list[str]:
+        """Each protein's sequence, or else its chain's."""
+        both = map(self.store.column, ("sequences", "chains/sequences"))
+        return [sequence or seen for sequence, seen in zip(*both, strict=True)]
+
+    def catalogue(self, work: Work) -> Catalogue:
+        if self._catalogue is None:
+            labels, descriptions = map(self.store.column, ("labels", "descriptions"))
+            labelled, names = (
+                labelled_nodes(self.index(work).networks, labels),
+                self.store.group_names(),
+            )
+            self._catalogue = Catalogue(self.ids, labels, descriptions, labelled, names)
+        return self._catalogue
 
     def comparisons(self, work: Work) -> Comparisons:
         self._made = made = self._made or self.store.comparisons()
@@ -89,13 +101,10 @@ class Contents:
             self._index = _derive(self.sources(work), self.options, work)
         return self._index
 
-    def renumbered(self, hits: Pairs, work: Work) -> Pairs:
-        """Number queries' structure hits as their targets' sequences are, where those are cut."""
-        cut = self.index(work).networks.domains.cut
-        if not cut[hits.target].any():
-            return hits
+    def renumbered(self, hits: Pairs) -> Pairs:
+        """Number queries' structure hits as their targets' sequences are."""
         texts = self.store.column("chains/sequences"), self.store.column("sequences")
-        return with_sequence_ranges(hits, cut, *texts)
+        return with_sequence_ranges(hits, *texts)
 
     def has_sequences(self) -> bool:
         return any(self.store.column("sequences"))
@@ -112,6 +121,10 @@ class Contents:
             self._say_stale("sequences' backgrounds")
             self._subjects = Comparer(*work).subjects(sequences)
         return self._subjects
+
+    def profiles(self, work: Work) -> Profiles | None:
+        found = self.searched(work) if self.options.profiles and self.has_sequences() else None
+        return found if isinstance(found, Profiles) else None
 
     def material(self, work: Work) -> Material:
         if self._material is None:
@@ -180,10 +193,10 @@ class Contents:
             self._searchers[key] = Searcher(index, device)
         return self._searchers[key]
 
-    def entry(self, subjects: Subjects, index: Index, device: Backend) -> SequenceEntry:
-        if device.name not in self._entries:
-            self._entries[device.name] = SequenceEntry(subjects, index.networks, device)
-        return self._entries[device.name]
+    def entry(self, subjects: Subjects, backend: str, work: Work) -> SequenceEntry:
+        if (key := (subjects, backend)) not in self._entries:
+            self._entries[key] = SequenceEntry(subjects, self.index(work).networks.domains, backend)
+        return self._entries[key]
 
     def describe(self) -> dict[str, dict[str, Any]]:
         """Check the whole file, and return its facts, section by section. Nothing is made again."""

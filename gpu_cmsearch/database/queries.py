@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -16,8 +16,21 @@ from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.core.spellings import essence
 from gpu_cmsearch.database.contents import Contents
-from gpu_cmsearch.database.inputs import Vectors, load_embeddings, load_sequences
+from gpu_cmsearch.database.inputs import (
+    Named,
+    Structures,
+    Tables,
+    Vectors,
+    as_sequences,
+    as_structures,
+    load_embeddings,
+    load_hits,
+    load_id_map,
+    load_sequences,
+    load_structures,
+)
 from gpu_cmsearch.profiles.matching import Profiles
+from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.similarity.comparisons import Work
 from gpu_cmsearch.similarity.embeddings import check_model, embed_missing, stack
 from gpu_cmsearch.similarity.matching import Subjects
@@ -27,6 +40,40 @@ from gpu_cmsearch.similarity.structure import against, prepare
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+
+
+QueryInput = Tables | Named | Structures | Queries
+"""Sequences or structures, as files or by id; hit tables against the database; or what
+`read_queries` gave."""
+
+
+class Reading(NamedTuple):
+    """How queries are read: see `Database.read_queries`."""
+
+    columns: str | None = None
+    score: str | None = None
+    id_map: Named | None = None
+    embeddings: Vectors | None = None
+    only: str | None = None
+
+
+def read(queries: QueryInput, how: Reading, joint: bool, contents: Contents, work: Work) -> Queries:
+    """Read queries of any kind, and compare sequences or structures with the database's."""
+    if isinstance(queries, Queries):
+        return queries if how.only is None else just_one(queries, how.only, len(contents.ids))
+    embedder = QueryEmbedder(contents, how.embeddings, work)
+    if (structures := as_structures(queries)) is not None:
+        chains = just(how.only, load_structures(structures, work.progress))
+        return embedder.embedded(from_structures(chains, contents, joint, work))
+    if (given := as_sequences(queries)) is not None:
+        sequences = just(how.only, load_sequences(given))
+        return embedder.embedded(
+            from_sequences(sequences, contents.searched(work), contents, joint, work)
+        )
+    tables = load_hits(cast(Tables, queries), "sequence", how.columns, how.score)
+    contents.index(work).networks.weighting.check(table.kind for table in tables if len(table))
+    batch = from_tables(tables, contents, load_id_map(how.id_map), embedder.given)
+    return embedder.embedded(read(batch, how, joint, contents, work))
 
 
 def from_tables(
@@ -50,7 +97,7 @@ def from_tables(
         asked = positions(names, table.ids)
         strangers |= {table.ids[i] for i in named[(known[named] < 0) & (asked[named] < 0)]}
         rows += int(((known < 0) & (asked < 0))[table.target].sum())
-        pairs.append(Pairs.of(table, asked, known))
+        pairs.append(Pairs.of(table, asked, known, repeats=True))
         among.append(Pairs.of(table, asked, np.where(known < 0, asked, -1)))
     if strangers:
         some = examples(sorted(strangers))
@@ -93,13 +140,15 @@ def _targets(
 
 
 def from_sequences(
-    sequences: Mapping[str, str], subjects: Subjects, joint: bool, comparer: Comparer
+    sequences: Mapping[str, str], subjects: Subjects, contents: Contents, joint: bool, work: Work
 ) -> Queries:
     """Compare sequences with the database's, and for a joint search with each other."""
-    queries = Queries.of(sequences, isinstance(subjects, Profiles))
+    queries, comparer = Queries.of(sequences, isinstance(subjects, Profiles)), Comparer(*work)
     texts = queries.sequences
     among = (comparer.pairs(texts, comparer.subjects(texts)),) if joint else ()
-    return replace(queries, pairs=(comparer.pairs(texts, subjects),), among=among)
+    seconds = costs.aligning(sum(map(len, texts)) * len(subjects.sequences.codes))
+    entry = contents.entry(subjects, work.runner.device(work.backend, seconds)[0], work)
+    return replace(entry.all_compared(queries, work.progress, work.mapper), among=among)
 
 
 def from_structures(
@@ -121,10 +170,10 @@ def from_structures(
     sequences = load_sequences({name: chain.sequence for name, chain in chains.items()})
     queries, everyone = Queries.of(sequences), np.ones(len(chains), bool)
     if contents.has_sequences():
-        queries = from_sequences(sequences, contents.subjects(work), joint, Comparer(*work))
+        queries = from_sequences(sequences, contents.subjects(work), contents, joint, work)
     ours = prepare(queries.ids, list(chains.values()), everyone, work.progress)
     hits = against(ours, everyone, theirs, work.runner, work.backend)
-    return replace(queries, structure_hits=contents.renumbered(hits, work))
+    return replace(queries, structure_hits=contents.renumbered(hits))
 
 
 def just(wanted: str | None, queries: dict[str, Item]) -> dict[str, Item]:

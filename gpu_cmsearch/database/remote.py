@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.cluster import Cluster
@@ -43,7 +41,7 @@ class Ranking:
         done = 0
         for parts in cluster(self, blocks):
             for part in parts:
-                yield replace(part, first=part.first + done, query=part.query + np.int32(done))
+                yield replace(part, first=part.first + done)
             done += sum(len(part.ids) for part in parts)
 
     def __call__(self, queries: Queries) -> list[Ranked]:
@@ -58,7 +56,8 @@ class Ranking:
     @cached_property
     def _entry(self) -> SequenceEntry:
         assert self.subjects is not None
-        return SequenceEntry(self.subjects, self.index.networks, self._searcher.backend)
+        domains = self.index.networks.domains
+        return SequenceEntry(self.subjects, domains, self._searcher.backend.name)
 
 
 def _block(queries: Queries, rows: slice) -> Queries:

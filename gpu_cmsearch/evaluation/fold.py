@@ -131,7 +131,7 @@ def propagated(
 
 
 def ranked(fold: Fold) -> Listing:
-    """Fit the ranking on the rest of the database, and rank as `search` does."""
+    """Fit the ranking on the rest of the database, rank as `search` does, and merge regions."""
     if fold.by_structure:
         compared = Compared(fold.rest.has_structure, structure_hits(fold.rest))
         index = for_structures(fold.rest, fold.networks, fold.options, compared, fold.backend)
@@ -141,7 +141,8 @@ def ranked(fold: Fold) -> Listing:
         index = derive(fold.rest, fold.options, fold.backend)
     blocks = list(rank(index, fold.queries, fold.backend, top=fold.depth, max_evalue=np.inf))
     fields = ("query", "target", "score", "evalue")
-    return Listing(*(np.concatenate([getattr(b, name) for b in blocks]) for name in fields))
+    hits = Listing(*(np.concatenate([getattr(b, name) for b in blocks]) for name in fields))
+    return hits.merged(fold.depth)
 
 
 def structure_only(fold: Fold, beta: float) -> Listing:

@@ -36,14 +36,22 @@ class Listing:
         return cls(query, targets[listed], scores[listed])
 
     def select(self, rows: NDArray) -> "Listing":
-        """Keep the rows that a mask or an ascending index picks."""
+        """Keep the rows that a mask or an index picks."""
         evalue = None if self.evalue is None else self.evalue[rows]
         return Listing(self.query[rows], self.target[rows], self.score[rows], evalue)
+
+    def merged(self, depth: int) -> "Listing":
+        """Make one list of each query's several. A target keeps its best place."""
+        hits = self.select(np.lexsort((-self.score, self.query)))._distinct()
+        return hits.select(
+            np.arange(len(hits.query)) - np.searchsorted(hits.query, hits.query) < depth
+        )
 
     def to_proteins(self, proteins: NDArray[np.integer]) -> "Listing":
         """Name `proteins[j]` for each target j. A protein named twice keeps its best place."""
         named = Listing(self.query, proteins[self.target], self.score, self.evalue)
-        if (proteins[1:] > proteins[:-1]).all():
-            return named
-        pairs = named.query.astype(np.int64) * (int(proteins.max()) + 1) + named.target
-        return named.select(np.sort(np.unique(pairs, return_index=True)[1]))
+        return named if (proteins[1:] > proteins[:-1]).all() else named._distinct()
+
+    def _distinct(self) -> "Listing":
+        pairs = self.query.astype(np.int64) << 32 | self.target
+        return self.select(np.sort(np.unique(pairs, return_index=True)[1]))

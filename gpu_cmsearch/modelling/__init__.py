@@ -7,10 +7,12 @@ reports took no part in choosing them.
 
 from enum import StrEnum
 
+from gpu_cmsearch.core.choices import CONFIDENT_EVALUE
+
 TOP = 10
 """The templates tried for a query, as in the paper."""
 
-MAX_EVALUE = 0.1
+MAX_EVALUE = CONFIDENT_EVALUE
 
 
 class Aligner(StrEnum):

@@ -15,7 +15,8 @@ from gpu_cmsearch.core.numbering import Column, Protein
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries, Sources
-from gpu_cmsearch.networks.domains import Domains, find_domains
+from gpu_cmsearch.networks.cutting import find_domains
+from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.networks.embedded import combine
 from gpu_cmsearch.networks.entrance import Entrance
 from gpu_cmsearch.networks.graph import neighbour_graph, symmetric
@@ -60,7 +61,7 @@ class Networks:
         Each node of Γ gets a twin, which has no edge and is linked to that node's structure alone.
         A query's structure hits are edges to twins, so they lead straight into Δ.
         """
-        size, nodes = len(self.domains), self._structure_nodes
+        size, nodes = len(self.domains), self.structure_nodes
         twins = from_entries(nodes, np.arange(len(nodes)), np.ones(len(nodes)), self.links.shape)
         gamma = self.gamma.copy()
         gamma.resize(2 * size, 2 * size)
@@ -80,8 +81,9 @@ class Networks:
         """(n,) the protein of each node of Γ."""
         return np.tile(self.domains.owners, 1 + self.has_twins)
 
-    @property
-    def _structure_nodes(self) -> NDArray[np.intp]:
+    @cached_property
+    def structure_nodes(self) -> NDArray[np.intp]:
+        """(m,) the node of `domains` that each structure node is."""
         return np.flatnonzero(np.isin(self.domains.owners, self.targets))
 
     @cached_property
@@ -119,8 +121,8 @@ class Networks:
 
     def columns_like(self, other: "Networks", proteins: NDArray[Protein]) -> NDArray[Column]:
         """Return our column for each column of `other`, whose protein i is our `proteins[i]`."""
-        ours, theirs = self._structure_nodes, other._structure_nodes
-        nodes = self.domains.node_at(proteins[other.targets], other.domains.firsts[theirs] + 20)
+        ours, theirs = self.structure_nodes, other.structure_nodes
+        nodes = self.domains.node_at(proteins[other.targets], other.domains.ranges[theirs, 0] + 14)
         return np.searchsorted(ours, nodes).astype(Column)
 
     @cached_property
@@ -158,7 +160,7 @@ class Networks:
         count = edges.shape[0]
         plain = replace(self.weighting, profiles=False)
         weighted = [(table, plain.sequence(table)) for table in between]
-        among = heaviest(weighted, find_domains(count))
+        among = heaviest(weighted, Domains.whole(count))
         hits = block_array([[self.gamma, None], [edges, among]], format="csr")
         gamma = neighbour_graph(hits, options.neighbours, self.sequence_threshold)
         links = vstack([self.links, csr_array((count, len(self.targets)))], format="csr")
@@ -179,11 +181,9 @@ def build_networks(sources: Sources, options: Options) -> Networks:
         if table.kind == Kind.SCORE and options.preset != Preset.PAPER:
             weighting = _with_scale(weighting, table, sources, structure)
     sequence = [(table, weighting.sequence(table)) for table in sources.sequence_pairs]
-    domains = find_domains(len(sources))
+    domains = Domains.whole(len(sources))
     if options.preset != Preset.PAPER:
-        both = zip(sources.sequences, sources.chains, strict=True)
-        lengths = np.fromiter((len(text) if chain else 0 for text, chain in both), np.intp)
-        domains = find_domains(len(sources), sequence, structure, lengths)
+        domains = find_domains(sources, sequence, structure)
 
     given = options.sequence_threshold, options.structure_threshold
     defaults = weighting.thresholds(sources.structure_pairs)
@@ -236,7 +236,7 @@ def _with_scale(
     """Scale raw scores by those of the pairs whose structures share no neighbour."""
     table = table.select(table.query != table.target)
     sample = table.select(table.query % (1 + len(table) // _SCALE_SAMPLE) == 0)
-    near = heaviest(structure, find_domains(len(sources)))
+    near = heaviest(structure, Domains.whole(len(sources)))
     near = nearest(symmetric(near), 30, np.inf) + eye_array(len(sources))
     near = from_entries(*sources.all_links(), near.shape) @ near
     linked = np.diff(near.indptr) > 0

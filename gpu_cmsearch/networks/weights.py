@@ -106,6 +106,10 @@ class Weighting:
             )
         return weights * (weights >= _WEAKEST_STRUCTURE_EDGE)
 
+    def structure_evidence(self, pairs: Pairs) -> Weights:
+        """Return the -ln E of a hit on a profile that is as sure as each of a query's TM-scores."""
+        return _PROFILE_GRADE["middle"] + _TM_SLOPE * (pairs.likeness - _EVEN_TM_SCORE)
+
     def query_structure(self, pairs: Pairs) -> Weights:
         """Return the weight of each TM-score of a query, to which even the weakest may matter."""
         return (

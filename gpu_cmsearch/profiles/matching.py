@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.align.excerpts import Excerpts
 from gpu_cmsearch.align.sequence import score_pairs
 from gpu_cmsearch.align.tables import log_pvalues
 from gpu_cmsearch.core.numbering import Protein
@@ -23,17 +24,10 @@ from gpu_cmsearch.profiles.backgrounds import (
 from gpu_cmsearch.profiles.making import UNITS, as_tables, realigned, scores
 from gpu_cmsearch.profiles.model import fitted
 from gpu_cmsearch.profiles.relatives import Material
-from gpu_cmsearch.runtime.arrays import Array, expand, raise_to, run_of_each
+from gpu_cmsearch.runtime.arrays import Array, expand, to_device
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.threads import one_blas_thread
-from gpu_cmsearch.similarity.matching import (
-    FURTHER_PVALUE,
-    MAX_PVALUE,
-    Judged,
-    Matcher,
-    Scores,
-    Subjects,
-)
+from gpu_cmsearch.similarity.matching import MAX_PVALUE, Gauged, Least, Matcher, Subjects
 
 _MAX_PVALUE_WITH_EMBEDDINGS = 0.01  # A close embedding can confirm so weak a hit.
 _ALIKE = 0.5  # The weight of a hit that is as likely right as wrong.
@@ -62,10 +56,6 @@ class Profiles(Subjects):
     weakest: float
     rescored: float
 
-    def part(self, span: slice) -> "Profiles":
-        first, last = self.sequences.starts[[span.start, span.stop]]
-        return replace(super().part(span), rows=self.rows[first:last])
-
     def log_odds(self, protein: int) -> NDArray[np.floating]:
         """Return one protein's scores in nats, with NaN for whatever is unknown or masked."""
         [subject] = np.flatnonzero(self.numbers == protein)
@@ -74,8 +64,8 @@ class Profiles(Subjects):
         odds[:, UNKNOWN] = odds[self.sequences.codes[span] == UNKNOWN] = np.nan
         return odds
 
-    def matcher(self, backend: Backend) -> "ProfileMatcher":
-        return ProfileMatcher(self, backend)
+    def matcher(self, backend: Backend, parts: Excerpts | None = None) -> "ProfileMatcher":
+        return ProfileMatcher(self, backend, parts)
 
 
 def make_profiles(
@@ -102,59 +92,64 @@ def make_profiles(
 class ProfileMatcher(Matcher):
     """Searches one set of profiles, which it keeps on the device."""
 
-    _subjects: Profiles
+    subjects: Profiles
 
-    def __init__(self, profiles: Profiles, backend: Backend) -> None:
-        super().__init__(profiles, backend)
-        self._plain, self._weakest = self._tables, profiles.weakest
-        self._tables = as_tables(self._subjects.rows, self._subjects.sequences.starts)
+    def __init__(self, profiles: Profiles, backend: Backend, parts: Excerpts | None) -> None:
+        super().__init__(profiles, backend, parts)
+        self._plain, self.weakest = self.tables, profiles.weakest
+        self.tables = as_tables(self.subjects.rows, self.subjects.sequences.starts)
+        self.tables = to_device(parts, backend.xp).after(self.tables) if parts else self.tables
 
-    def _judge(self, queries: Sequences, digests: Array, copies: Scores) -> Judged:
-        xp, theirs, lengths = self._backend.xp, self._subjects.backgrounds, self._plain.lengths
-
-        def least(rows: slice, columns: slice) -> Array:
-            return (least_scores(own[rows], theirs[columns], self._weakest) - 0.1).clip(1, 255)
-
+    def fit(self, queries: Sequences) -> Gauged:
         with one_blas_thread():
-            own = self._subjects.panel.fit(queries)
-            query, subject, score = self._screen(queries, digests, least)
-        usual, spread = usual_scores(own[query], theirs[subject])
-        spread *= stretch(queries.lengths[query], lengths[subject])
-        found = evidence((score - usual) / spread)
-        at = xp.flatnonzero(found >= -np.log(self._subjects.rescored))
-        found[at] = self._confirmed(
-            queries, query[at], subject[at], score[at], usual[at], spread[at]
-        )
-        further = (usual + z_of(FURTHER_PVALUE) * spread).clip(1).astype(np.int32)
-        best = xp.zeros(len(queries))  # A query's copy must come before it.
-        raise_to(best, query, found)
-        same = xp.minimum(log_pvalues(copies[2], lengths[copies[1]] ** 2), -1 - best[copies[0]])
-        parts = (query, copies[0]), (subject, copies[1]), (-found, same), (further, copies[2])
-        query, subject, logs, further = map(xp.concatenate, parts)
-        return query, subject, xp.exp(logs), further
+            return Gauged(queries, self.subjects.panel.fit(queries))
 
-    def _confirmed(
-        self,
-        queries: Sequences,
-        query: Array,
-        subject: Array,
-        score: Array,
-        usual: Array,
-        spread: Array,
+    def candidates(self, queries: Gauged, digests: Array) -> tuple[Array, Array]:
+        with one_blas_thread():
+            return super().candidates(queries, digests)
+
+    def pvalues(self, queries: Gauged, query: Array, subject: Array, score: Array) -> Array:
+        usual, spread = self._laws(queries, query, subject)
+        return self._backend.xp.exp(-evidence((score - usual) / spread))
+
+    def least_scores(self, queries: Gauged, query: Array, subject: Array, pvalue: float) -> Array:
+        usual, spread = self._laws(queries, query, subject)
+        return (usual + z_of(pvalue) * spread).clip(1).astype(np.int32)
+
+    def confirmed(
+        self, queries: Gauged, query: Array, subject: Array, score: Array, table: Array
     ) -> Array:
-        """Return -ln P of promising pairs, which are aligned twice more.
+        """Promising pairs are aligned twice more.
 
         What the query scores backwards too, beyond chance, comes of a bias that the factors missed.
         """
-        xp, starts, owner = self._backend.xp, queries.starts, run_of_each(queries.starts)
-        places = starts[owner] + starts[owner + 1] - 1 - xp.arange(len(owner))
-        backwards = score_pairs(
-            Sequences(queries.codes[places], starts), self._tables, query, subject
-        )
+        xp, forwards = self._backend.xp, queries.sequences
+        values = self.pvalues(queries, query, subject, score)
+        at = xp.flatnonzero(values <= self.subjects.rescored)
+        query, score, table = query[at], score[at], table[at]
+        usual, spread = self._laws(queries, query, subject[at])
+        owner, places = expand(forwards.starts, xp.arange(len(forwards)))
+        places = (forwards.starts[1:] + forwards.starts[:-1] - 1)[owner] - places
+        turned = replace(forwards, codes=forwards.codes[places])
+        backwards = score_pairs(turned, self.tables, query, table)
         level = (usual + _CHANCE_Z * spread).clip(1)
         found = evidence((score / (backwards / level).clip(1) ** 2 - usual) / spread)
-        cells = queries.lengths[query] * self._plain.lengths[subject]
-        plain = -log_pvalues(score_pairs(queries, self._plain, query, subject), cells)
+        cells = forwards.lengths[query] * self._plain.lengths[subject[at]]
+        plain = -log_pvalues(score_pairs(forwards, self._plain, query, table), cells)
         plain -= _BIAS_COST * (backwards - level).clip(0)
         found += _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0)
-        return xp.maximum(found, plain - _PLAIN_DOUBT)
+        values[at] = xp.exp(-xp.maximum(found, plain - _PLAIN_DOUBT))
+        return values
+
+    def _laws(self, queries: Gauged, query: Array, subject: Array) -> tuple[Array, Array]:
+        """Return the usual score and the spread of each pair."""
+        usual, spread = usual_scores(queries.backgrounds[query], self.subjects.backgrounds[subject])
+        lengths = queries.sequences.lengths[query], self._plain.lengths[subject]
+        return usual, spread * stretch(*lengths)
+
+    def _least(self, queries: Gauged) -> Least:
+        def least(rows: slice, columns: slice) -> Array:
+            given = queries.backgrounds[rows], self.subjects.backgrounds[columns]
+            return (least_scores(*given, self.weakest) - 0.1).clip(1, 255)
+
+        return least

@@ -14,7 +14,7 @@ from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.networks.build import heaviest
-from gpu_cmsearch.networks.domains import find_domains
+from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.networks.graph import symmetric
 from gpu_cmsearch.networks.weights import Weighting
 from gpu_cmsearch.profiles.aligning import PairAligner, pair_ends, pair_keys
@@ -114,7 +114,7 @@ class Material:
 def similarities(sources: Sources, weighting: Weighting) -> tuple[csr_array, csr_array]:
     """Return the weights of the hits between proteins with sequences: by structure, and in all."""
     weighting = replace(weighting, preset=Preset.SENSITIVE, profiles=False)
-    known, whole = np.fromiter(map(bool, sources.sequences), bool), find_domains(len(sources))
+    known, whole = np.fromiter(map(bool, sources.sequences), bool), Domains.whole(len(sources))
 
     def matrix(tables: tuple[Pairs, ...], weigh: Callable[[Pairs], NDArray]) -> csr_array:
         weighted = ((t, weigh(t) * (known[t.query] & known[t.target])) for t in tables)

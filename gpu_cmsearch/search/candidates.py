@@ -1,4 +1,4 @@
-"""The structures worth ranking for each query: its best propagated scores and its direct hits."""
+"""The structures worth ranking for each region: its best propagated scores and its direct hits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,9 +11,8 @@ from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.numbering import Column
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs
-from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.build import Networks
-from gpu_cmsearch.runtime.arrays import Array, Csr, namespace, to_device, to_host
+from gpu_cmsearch.runtime.arrays import Array, Csr, namespace, offsets, to_device, to_host
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.sparse import (
     cells,
@@ -26,11 +25,13 @@ from gpu_cmsearch.runtime.sparse import (
     through,
     with_values,
 )
+from gpu_cmsearch.runtime.threads import split
+from gpu_cmsearch.search.regions import Regions
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.program import Runner
 
 POOL = 200
-"""The fewest propagated scores ranked for a query, and the most direct hits added to them."""
+"""The fewest propagated scores ranked for a region, and the most direct hits added to them."""
 
 STRONG = 1e-5
 """The E-value below which a direct hit keeps its own significance."""
@@ -41,17 +42,17 @@ FLOOR = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """A block of queries, on the device. Arrays are (queries, width), the best propagated first.
+    """A block of regions, on the device. Arrays are (regions, width), the best propagated first.
 
     Attributes:
-        first: The number of the block's first query.
+        first: The number of the block's first region.
         columns: Structure nodes; -1 in unused cells, which hold 0 in the other arrays.
         scores: The propagated scores, less the discount for hubs.
         edges: The weight of the direct hit, if there is one.
         certainty: 1 / E of the direct hit, or of the E-value that its score is worth.
         evalues: The direct hit's own E-value; infinite if it has none.
         likeness: Of the query's structure with the candidate's, or 0; None for sequences.
-        seeds: (queries, n) the edges through which each query entered the sequence network.
+        seeds: (regions, n) the edges through which each entered the sequence network.
         by_profile: The direct hits are on profiles, and the best is to be ranked first.
     """
 
@@ -76,16 +77,16 @@ class Finder:
         )
         self._lone: Runner | None = None
 
-    def find(self, queries: Queries, pool: int = POOL, strong: int = 0) -> Iterator[Candidates]:
-        """Yield the candidates of all queries, in order.
+    def find(self, regions: Regions, pool: int = POOL, strong: int = 0) -> Iterator[Candidates]:
+        """Yield the candidates of all regions, in order. A block has whole queries.
 
-        They include a query's best `strong` direct hits, where their E is below `STRONG`.
+        They include a region's best `strong` direct hits, where their E is below `STRONG`.
         """
+        queries = regions.rows
         networks, weighting, xp = self.networks, self.networks.weighting, self.backend.xp
 
         def inverse_evalues(pairs: Pairs) -> Array:
-            evalues = pairs.evalues(weighting.sequences)
-            evalues = pairs.reported if evalues is None else evalues
+            evalues = pairs.reported
             return xp.zeros(len(pairs)) if evalues is None else 1 / evalues.clip(LEAST_EVALUE)
 
         pairs, structure_hits = to_device((queries.pairs, queries.structure_hits), xp)
@@ -98,17 +99,19 @@ class Finder:
             direct.append(
                 self.entrance.hit_matrix([structure_hits], rows, attrgetter("likeness"), twins=True)
             )
-        return self._find(direct, queries.among, pool, min(strong, len(networks.targets)))
+        strong = min(strong, len(networks.targets))
+        return self._find(direct, queries.among, np.bincount(regions.query), pool, strong)
 
     def follow(self, edges: Csr, pool: int) -> Iterator[Candidates]:
         """Yield the candidates of queries that are known by their (queries, n) edges alone."""
         edges = to_device(edges, self.backend.xp)
         nothing = kept(edges, edges.data < 0)
-        return self._find([edges, nothing, nothing], (), pool)
+        return self._find([edges, nothing, nothing], (), np.ones(edges.shape[0], int), pool)
 
     def _find(
-        self, direct: list[Csr], among: tuple[Pairs, ...], pool: int, strong: int = 0
+        self, direct: list[Csr], among: tuple[Pairs, ...], runs: NDArray, pool: int, strong: int = 0
     ) -> Iterator[Candidates]:
+        """`runs` are the numbers of rows that stay together."""
         networks, edges, xp = self.networks, direct[0], self.backend.xp
         pool = min(max(pool, POOL), len(networks.targets))
         seeds = self.entrance.starts(edges, self.options.neighbours)
@@ -124,9 +127,9 @@ class Finder:
         starts = with_values(starts, starts.data / lengths[entry_rows(starts)])
 
         leads = networks.weighting.profiles and self.options.preset != Preset.PAPER
-        step = max(1, self.backend.block_cells // pool)
-        for first in range(0, edges.shape[0], step):
-            rows = slice(first, first + step)
+        firsts = offsets(runs).tolist()
+        for block in split(runs, max(1, self.backend.block_cells // pool)):
+            rows = slice(firsts[block.start], firsts[block.stop])
             linked = (through(some_rows(matrix, rows), self._links) for matrix in direct)
             weights, certain, inverse, *alike = linked
             pinned = nearest(weights, POOL, np.inf)
@@ -140,7 +143,7 @@ class Finder:
             beside = cells(weights, columns), cells(certain, columns), evalues
             own = cells(alike[0], columns) if alike else None
             entry = some_rows(seeds, rows), leads
-            yield Candidates(first, columns, scores, *beside, own, *entry)
+            yield Candidates(rows.start, columns, scores, *beside, own, *entry)
 
 
 def _solve(runner: Runner, starts: Csr, pool: int, direct: Csr) -> tuple[NDArray[Column], Array]:

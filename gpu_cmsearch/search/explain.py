@@ -1,30 +1,18 @@
 """Why a structure is a query's hit: the paths that carry its score."""
 
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Literal
 
 import numpy as np
-from scipy.sparse import block_array, csr_array
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.routes import Network, Routes, Step
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import unit_starts
 
-Network = Literal["sequence", "link", "structure"]
 _LEAST_SHARE = 0.005
-
-
-@dataclass(frozen=True)
-class Step:
-    """An edge: the network that has it, its weight there, and the protein that it leads to."""
-
-    network: Network
-    weight: float
-    protein: str
 
 
 @dataclass(frozen=True)
@@ -42,19 +30,24 @@ class Path:
 
 @dataclass(frozen=True)
 class Explanation:
-    """A target's place in the query's list, if it has one, and its paths by falling share."""
+    """A target's place in the query's list, if it has one, and its paths by falling share.
+
+    Attributes:
+        region: The first and last residue of the part of the query that has it best, if known.
+    """
 
     query: str
     target: str
     rank: int | None
     evalue: float | None
     paths: tuple[Path, ...]
+    region: tuple[int, int] | None = None
 
 
 def find_paths(
     index: Index, ids: list[str], query: Queries, target: int, count: int, backend: Backend
 ) -> tuple[Path, ...]:
-    """Return the `count` paths from a lone query to a protein that carry most of its score."""
+    """Return the `count` paths from a lone region to a protein that carry most of its score."""
     networks, options = index.networks, index.options.changed(joint=False)
     problem, size = networks.problem, networks.gamma.shape[0]
     edges = networks.edges(query)
@@ -66,29 +59,15 @@ def find_paths(
     parts = spread.reshape(seeds.nnz, len(columns)).clip(0) * seeds.data[:, None]
     best = parts.sum(axis=0).argmax()
 
-    # One graph of both networks, reversed, in which the shortest path is the strongest.
-    scaled = problem.links / max(problem.links.max(), 1e-300) / 2
-    layers = [[options.alpha * problem.sequence, scaled], [None, options.beta * problem.structure]]
-    costs = block_array(layers, format="csr").T.tocsr()
-    costs.eliminate_zeros()
-    costs.data = -np.log(costs.data)
-    end = size + columns[best]
-    distances, onward = dijkstra(costs, indices=end, return_predecessors=True)
-    weights = block_array([[networks.gamma, networks.links], [None, networks.delta]], format="csr")
-    proteins = np.append(networks.owners, networks.targets)
+    routes = Routes(index)
+    paths = routes.between(seeds.indices, networks.structure_nodes[[columns[best]] * seeds.nnz])
 
-    def path(seed: int, share: float) -> Path:
-        nodes = [seed]
-        while nodes[-1] != end:
-            nodes.append(onward[nodes[-1]])
-        entered: Network = "sequence" if seed < len(networks.domains) else "structure"
-        steps = [Step(entered, float(edges[0, seed]), ids[proteins[seed]])]
-        for a, b in pairwise(nodes):
-            network: Network = "sequence" if b < size else "link" if a < size else "structure"
-            steps.append(Step(network, float(weights[a, b]), ids[proteins[b]]))
-        return Path(share, tuple(steps))
+    def path(nodes: list[int], share: float) -> Path:
+        entered: Network = "sequence" if nodes[0] < len(networks.domains) else "structure"
+        first = Step(entered, float(edges[0, nodes[0]]), ids[routes.proteins[nodes[0]]])
+        return Path(share, (first, *routes.steps(nodes, ids)))
 
-    carried = parts[:, best] * np.isfinite(distances[seeds.indices])
+    carried = parts[:, best] * np.fromiter(map(bool, paths), bool)
     order = np.argsort(-carried, kind="stable")[:count]
     order = order[carried[order] > _LEAST_SHARE * carried.sum()]
-    return tuple(path(seeds.indices[i], float(carried[i] / carried.sum())) for i in order)
+    return tuple(path(paths[i], float(carried[i] / carried.sum())) for i in order)

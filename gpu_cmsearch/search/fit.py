@@ -22,6 +22,7 @@ from gpu_cmsearch.search.backgrounds import fit_backgrounds
 from gpu_cmsearch.search.candidates import Candidates, Finder
 from gpu_cmsearch.search.orphans import orphan_edges
 from gpu_cmsearch.search.ranker import KNOTS, Ranker, features, log_odds
+from gpu_cmsearch.search.regions import cut
 from gpu_cmsearch.search.sequences import by_profiles
 from gpu_cmsearch.search.unrelated import chance_unrelated, different_folds
 
@@ -51,9 +52,10 @@ _PRIOR_LOG_EVALUE = 3.5  # At even odds. It falls by two for each unit of log-od
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """A block of held-out queries, its columns numbered as in the whole database."""
+    """A block of held-out queries, with a row for each region and the whole database's columns."""
 
     proteins: NDArray[Protein]
+    counted: NDArray[np.bool_]
     found: Candidates
     share: float  # Of the database's structures, those that were left to be found.
 
@@ -87,8 +89,9 @@ def fit_ranker(
     if not trials:
         return Ranker(np.zeros(size, np.float32), prior, _evalues(np.zeros(len(KNOTS)), 0, size), 0)
     proteins = np.concatenate([trial.proteins for trial in trials])
+    counted = np.concatenate([trial.counted for trial in trials])
     found = _stacked([trial.found for trial in trials])
-    columns, scores, edges = found.columns, found.scores, found.edges
+    columns, scores = found.columns, found.scores
     chance = chance_unrelated(sources, networks, proteins, columns, backend)
     by_label = different_folds(sources, proteins, networks.targets[columns])
     labelled = (columns >= 0) & ~np.isnan(by_label)
@@ -113,13 +116,15 @@ def fit_ranker(
 
     levels, finder = backgrounds(slice(None)), Finder(networks, options, backend)
     # A structure's chance hits are direct ones, which no homolog pushes down.
-    for orphans in () if structures else orphan_edges(sources, networks, columns, edges, chance):
+    made_up = () if structures else orphan_edges(sources, networks, found, counted, chance)
+    for orphans, number in made_up:
         blocks = map(to_host, finder.follow(orphans, _POOL))
         hits = sum(
             _counts(log_odds(features(b, levels), weights, b), b.columns >= 0) for b in blocks
         )
-        counts = np.maximum(counts, hits * len(proteins) / orphans.shape[0] / _ORPHAN_ALLOWANCE)
-    return Ranker(levels, weights, _evalues(counts, len(proteins), size), len(proteins))
+        counts = np.maximum(counts, hits * counted.sum() / number / _ORPHAN_ALLOWANCE)
+    log_evalues = _evalues(counts, int(counted.sum()), size)
+    return Ranker(levels, weights, log_evalues, len(np.unique(proteins)))
 
 
 def _counts(odds: NDArray, false: NDArray) -> NDArray:
@@ -166,11 +171,12 @@ def _trials(
             profiles = make_profiles(rest, material.only(old), inner.weighting, backend)
             queries = by_profiles(queries, profiles, inner, backend)
         whole = np.append(networks.columns_like(inner, old), -1).astype(Column)
-        held = np.flatnonzero(fold == number).astype(Protein)
-        for found in map(to_host, Finder(inner, options, backend).find(queries, _POOL)):
-            proteins = held[found.first :][: len(found.columns)]
-            share = len(inner.targets) / len(networks.targets)
-            yield _Trial(proteins, replace(found, columns=whole[found.columns]), share)
+        regions, share = cut(queries, inner), len(inner.targets) / len(networks.targets)
+        held = np.flatnonzero(fold == number).astype(Protein)[regions.query]
+        for found in map(to_host, Finder(inner, options, backend).find(regions, _POOL)):
+            rows = slice(found.first, found.first + len(found.columns))
+            found = replace(found, columns=whole[found.columns])
+            yield _Trial(held[rows], regions.counted[rows], found, share)
 
 
 def _ranked_by(found: Candidates) -> dict[str, Any]:

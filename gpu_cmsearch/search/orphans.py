@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.hits import Kind
-from gpu_cmsearch.core.numbering import Column, Protein
+from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.runtime.sparse import from_entries, nearest, through
+from gpu_cmsearch.search.candidates import Candidates
 
 _MOST_STRAYS, _MADE_UP = 4096, 1024  # Orphans of each kind, which bounds the cost.
 _UNRELATED = 0.9  # The chance of another fold from which a hit is a stray.
@@ -27,16 +28,17 @@ _WEAKEST = 10  # The E-value up to which searches usually report.
 def orphan_edges(
     sources: Sources,
     networks: Networks,
-    columns: NDArray[Column],
-    edges: NDArray,
+    found: Candidates,
+    counted: NDArray[np.bool_],
     unrelated: NDArray,
-) -> Iterator[csr_array]:
-    """Yield the (queries, n) edges of each kind of orphan.
+) -> Iterator[tuple[csr_array, int]]:
+    """Yield the (regions, n) edges of each kind of orphan, and how many queries they count for.
 
     Args:
-        columns, edges, unrelated: Held-out queries' candidates, the weights of their direct hits,
-            and the chance that each is of another fold.
+        found, counted: Held-out queries' candidates, and `Regions.counted`.
+        unrelated: The chance that each candidate is of another fold.
     """
+    columns, edges = found.columns, found.edges
     few = slice(None, None, 1 + len(columns) // _MOST_STRAYS)
     strays = edges[few] * (unrelated[few] > _UNRELATED)
     rows, places = np.nonzero(strays)
@@ -45,12 +47,12 @@ def orphan_edges(
     # Each stray goes back to one node, and to one with a sequence where the structure has a choice.
     back = networks.firm_links.T.tocsr()
     back.data = 1.0 + sources.has_sequence[networks.domains.owners[back.indices]]
-    yield through(matrix, nearest(back, 1, np.inf))
+    yield through(matrix, nearest(back, 1, np.inf)), int(counted[few].sum())
 
     chance, vectors = _chance_hits(sources, networks), _random_vectors(sources.embeddings)
     if chance or vectors is not None:
         blank = [""] * _MADE_UP
-        yield networks.edges(Queries(blank, chance, (), blank, vectors))
+        yield networks.edges(Queries(blank, chance, (), blank, vectors)), _MADE_UP
 
 
 def _chance_hits(sources: Sources, networks: Networks) -> tuple[Pairs, ...]:

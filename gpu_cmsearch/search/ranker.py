@@ -37,12 +37,15 @@ class Ranker:
     log_evalues: NDArray[np.float64]
     queries: int
 
-    def score(self, found: Candidates, preset: Preset) -> tuple[Array, Array]:
+    def score(self, found: Candidates, preset: Preset, shares: Array) -> tuple[Array, Array]:
         """Return the final score and the E-value of each candidate; -inf and inf in unused cells.
 
         The paper's final score is the propagated one. Ours is -log10 E, where a strong direct hit
         keeps its own significance, and so outranks every inferred hit. So does the best hit on a
         profile, however weak, for it adds at most one false hit to a list.
+
+        Args:
+            shares: Each region's E-values are multiplied by this.
         """
         xp, unused = namespace(found.scores), found.columns < 0
         odds = log_odds(features(found, self.backgrounds), self.weights, found)
@@ -57,6 +60,7 @@ class Ranker:
         if found.by_profile:
             best = xp.nonzero(_leads(found) & (found.certainty > 1))
             log_evalues[best] = xp.minimum(log_evalues[best], -xp.log(found.certainty[best]))
+        log_evalues += xp.log(shares)[:, None]
         scores = xp.where(unused, -np.inf, log_evalues / -np.log(10)).astype(np.float32)
         return scores, 10.0 ** -scores.astype(np.float64)
 

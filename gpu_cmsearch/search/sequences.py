@@ -1,16 +1,42 @@
-"""Gives queries that are sequences their direct hits, and leaves those on the device."""
+"""Gives queries that are sequences their direct hits: a row for each alignment with a domain.
 
-from dataclasses import replace
+A query is scanned whole, or in windows. Where sure alignments show its domains, each of those and
+each gap between them gets a background of its own, as it would alone. P-values are then multiplied
+by the number of such stretches, so that they hold for the whole query.
+"""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpu_cmsearch.align.excerpts import Excerpts
+from gpu_cmsearch.align.sequence import align_pairs
+from gpu_cmsearch.align.tables import log_pvalues
+from gpu_cmsearch.core.hits import Kind
+from gpu_cmsearch.core.numbering import Node, Protein
+from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs, stacked
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.build import Networks
+from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.profiles.matching import Profiles
-from gpu_cmsearch.runtime.backends import Backend
-from gpu_cmsearch.similarity.matching import Subjects, block_residues
-from gpu_cmsearch.similarity.sequence import Comparer
+from gpu_cmsearch.runtime.arrays import Array, expand, raise_to, to_device, to_host
+from gpu_cmsearch.runtime.backends import Backend, get_backend
+from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.runtime.threads import Mapper, split
+from gpu_cmsearch.search.grouping import group
+from gpu_cmsearch.search.stretches import Stretches, judged, windows
+from gpu_cmsearch.similarity.masking import mask
+from gpu_cmsearch.similarity.matching import Gauged, Matcher, Subjects, block_residues
 
 _MOST_QUERIES = 2048
+_MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
+_FURTHER_PVALUE = 1e-4  # Of a pair's alignments after its best.
+_SURE_PVALUE = 1e-8  # Chance must not choose a stretch, or its shortness would flatter the hit.
 
 
 def block_sizes(database_residues: int, scale: int = 1) -> tuple[int, float]:
@@ -18,22 +44,181 @@ def block_sizes(database_residues: int, scale: int = 1) -> tuple[int, float]:
     return scale * _MOST_QUERIES, scale * block_residues(database_residues)
 
 
-class SequenceEntry:
-    """Compares queries with one database."""
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The domains of the subjects that are cut. Their tables follow the subjects' own.
 
-    def __init__(self, subjects: Subjects, networks: Networks, backend: Backend) -> None:
-        self._matcher = subjects.matcher(backend)
-        # A search reads a hit's range only to choose among its target's domains.
-        self._traced = backend.xp.asarray(networks.domains.cut)
+    Attributes:
+        starts: Subject i has the parts `starts[i]:starts[i + 1]`, or none if it is not cut.
+        nodes: The node of each table.
+    """
+
+    excerpts: Excerpts
+    starts: NDArray[np.int64]
+    nodes: NDArray[Node]
+
+    @classmethod
+    def of(cls, subjects: Subjects, domains: Domains) -> "Parts":
+        cut, sequences = np.flatnonzero(domains.cut[subjects.numbers]), subjects.sequences
+        row, at = expand(domains.of_protein.indptr, subjects.numbers[cut])
+        subject, nodes = cut[row], domains.of_protein.indices[at]
+        excerpts = domains.excerpts(nodes, sequences.starts[subject], sequences.lengths[subject])
+        starts = np.searchsorted(subject, np.arange(len(subjects) + 1))
+        return cls(excerpts, starts, np.append(subjects.numbers, nodes).astype(Node))
+
+
+class _Found(NamedTuple):
+    """Alignments of windows with `Matcher.tables`, with ranges as in the whole proteins."""
+
+    window: NDArray
+    subject: NDArray
+    table: NDArray
+    score: NDArray
+    ranges: NDArray
+    value: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceEntry:
+    """Compares queries with one database, which goes to the device with the first of them."""
+
+    subjects: Subjects
+    domains: Domains
+    backend: str
 
     def compared(self, queries: Queries) -> Queries:
-        hits = self._matcher.match(Sequences.of(queries.sequences), self._traced)
-        return replace(queries, pairs=(hits,))
+        """Compare one block, of at most `block_sizes`."""
+        return replace(queries, pairs=(self(Sequences.of(queries.sequences)),))
+
+    def all_compared(
+        self, queries: Queries, progress: Progress = silent, mapper: Mapper | None = None
+    ) -> Queries:
+        """Compare any number of queries, here or by a mapper."""
+        lengths = np.fromiter(map(len, queries.sequences), np.int64)
+        most = block_residues(len(self.subjects.sequences.codes))
+        blocks = split(
+            lengths + 1, min(most, lengths.sum() / _MAPPED_BLOCKS + 1) if mapper else most
+        )
+        parts = (Sequences.of(queries.sequences[block]) for block in blocks)
+
+        def numbered() -> Iterator[Pairs]:
+            found = (mapper or map)(replace(self) if mapper else self, parts)
+            for block, hits in zip(blocks, found, strict=True):
+                yield replace(hits, query=hits.query + Protein(block.start))
+                progress("Comparing sequences", block.stop, len(queries))
+
+        return replace(queries, pairs=(stacked(Kind.PVALUE, list(numbered())),))
+
+    def __call__(self, sequences: Sequences) -> Pairs:
+        """Return the hits of sequences, sorted by query. Both are on the host."""
+        xp, matcher, lengths = self._device.xp, self._matcher, sequences.lengths
+        plain, digests = to_device((sequences, sequences.digests()), xp)
+        masked, scanned = mask(plain), windows(lengths)
+        gauged = matcher.fit(self._excerpts(masked, sequences, scanned))
+        found = self._aligned(gauged, digests[xp.asarray(scanned.query)], scanned)
+        query, nodes = scanned.query[found.window], self._parts.nodes[found.table]
+        strength = -np.log((found.value * len(self.subjects)).clip(LEAST_EVALUE))
+        regions = group(
+            query, nodes, found.ranges, strength, -np.log(_SURE_PVALUE * len(self.subjects))
+        )
+        stretches, stretch = judged(lengths, query, found.ranges, regions)
+
+        counts = np.bincount(stretches.query, minlength=len(lengths))
+        changed = (counts > 1) | (np.bincount(scanned.query, minlength=len(lengths)) > 1)
+        anew = changed[stretches.query]
+        again = matcher.fit(
+            self._excerpts(masked, sequences, Stretches(*(a[anew] for a in stretches)))
+        )
+        value = np.empty(len(query))
+        for some, rows, at in (
+            (gauged, ~changed[query], found.window),
+            (again, changed[query], np.cumsum(anew)[stretch] - 1),
+        ):
+            pairs = tuple(column[rows] for column in (at, found.subject, found.score, found.table))
+            value[rows] = to_host(matcher.confirmed(some, *to_device(pairs, xp)))
+        ends = query.astype(Protein), self.subjects.numbers[found.subject]
+        hits = Pairs(Kind.PVALUE, *ends, (value * counts[query]).clip(max=1), found.ranges)
+        hits = hits.select(value <= matcher.weakest)
+        copies = self._copies(*to_host(matcher.copies(plain, digests)), hits, lengths)
+        hits = stacked(Kind.PVALUE, [hits, copies])
+        return hits.select(np.lexsort((hits.value, hits.target, hits.query)))
+
+    @cached_property
+    def _device(self) -> Backend:
+        return get_backend(self.backend)
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return Parts.of(self.subjects, self.domains)
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return self.subjects.matcher(self._device, self._parts.excerpts)
+
+    def _excerpts(self, masked: Sequences, on_host: Sequences, stretches: Stretches) -> Sequences:
+        given = on_host.starts[stretches.query], stretches.bounds
+        return Excerpts.of(*to_device(given, self._device.xp)).sequences(masked)
+
+    def _aligned(self, queries: Gauged, digests: Array, scanned: Stretches) -> _Found:
+        """Align the pairs that pass the scan, and then, where the subject is cut, its domains.
+
+        A domain must earn its own score, so that an alignment that runs on into it lends it none.
+        The best one gets the whole alignment's.
+        """
+        xp, matcher, parts = self._device.xp, self._matcher, self._parts
+
+        def align(window: Array, subject: Array, table: Array) -> tuple[NDArray, ...]:
+            further = matcher.least_scores(queries, window, subject, _FURTHER_PVALUE)
+            found = align_pairs(
+                queries.sequences, matcher.tables, window, table, further, paths=False
+            )
+            ends = window[found.pair], subject[found.pair], table[found.pair]
+            return to_host((found.pair, *ends, found.score, found.ranges))
+
+        def kept(
+            window: NDArray, subject: NDArray, table: NDArray, score: NDArray, ranges: NDArray
+        ) -> _Found:
+            value = to_host(matcher.pvalues(queries, *to_device((window, subject, score), xp)))
+            rows = np.flatnonzero(value <= matcher.weakest)
+            return _Found(*(c[rows] for c in (window, subject, table, score, ranges, value)))
+
+        window, subject = matcher.candidates(queries, digests)
+        found = kept(*align(window, subject, subject)[1:])
+        whole = np.diff(parts.starts)[found.subject] == 0
+        if not whole.all():
+            pairs = found.window.astype(np.int64) << 32 | found.subject
+            best = np.flatnonzero(~whole & (np.diff(pairs, prepend=-1) != 0))
+            pair, part = expand(parts.starts, found.subject[best])
+            jobs = found.window[best][pair], found.subject[best][pair], part + len(self.subjects)
+            job, *ends, score, ranges = align(*to_device(jobs, xp))
+            ranges[:, 2:] = parts.excerpts.residues(part[job, None], ranges[:, 2:])
+            order = np.lexsort((-score, pair[job]))
+            lead = order[np.diff(pair[job][order], prepend=-1) != 0]
+            score[lead] = np.maximum(score[lead], found.score[best][pair[job[lead]]])
+            both = zip(
+                (column[whole] for column in found), kept(*(*ends, score, ranges)), strict=True
+            )
+            found = _Found(*map(np.concatenate, both))
+        found.ranges[:, :2] += scanned.bounds[found.window, :1].astype(np.int32) - 1
+        return found
+
+    def _copies(
+        self, query: NDArray, subject: NDArray, score: NDArray, others: Pairs, lengths: NDArray
+    ) -> Pairs:
+        """Return the hits of queries on identical proteins, which must come before all `others`."""
+        best = np.zeros(len(lengths))
+        raise_to(best, others.query, -np.log(others.value.clip(LEAST_EVALUE)))
+        value = np.exp(np.minimum(log_pvalues(score, lengths[query] ** 2), -1 - best[query]))
+        proteins = self.subjects.numbers[subject]
+        row, at = expand(self.domains.of_protein.indptr, proteins)
+        ranges = self.domains.ranges[self.domains.of_protein.indices[at]]
+        ranges = np.tile(np.minimum(ranges, lengths[query[row], None]), 2).astype(np.int32)
+        return Pairs(Kind.PVALUE, query[row].astype(Protein), proteins[row], value[row], ranges)
 
 
 def by_profiles(
     queries: Queries, profiles: Profiles, networks: Networks, backend: Backend
 ) -> Queries:
-    """Give held-out proteins, on the host, their hits on profiles in place of their own."""
-    hits = Comparer(backend.name).pairs(queries.sequences, profiles, networks.domains.cut)
-    return replace(queries, pairs=(hits,), by_profile=True)
+    """Give held-out proteins their hits on profiles, in place of their own."""
+    entry = SequenceEntry(profiles, networks.domains, backend.name)
+    return replace(entry.all_compared(queries), by_profile=True)

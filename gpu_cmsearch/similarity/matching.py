@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan, score_pairs
+from gpu_cmsearch.align.excerpts import Excerpts
+from gpu_cmsearch.align.sequence import SATURATED, align_pairs, scan
 from gpu_cmsearch.align.tables import BLOSUM62, Tables
 from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.numbering import Protein
@@ -35,10 +36,8 @@ _SHEET_CELLS = 1 << 25  # Scores held at a time.
 Scores = tuple[Array, Array, Array]
 """The query, subject and score of some pairs."""
 
-Judged = tuple[Array, Array, Array, Array]
-"""Their query, subject and P-value, and the score that has `FURTHER_PVALUE`."""
-
-_Least = Callable[[slice, slice], Array]
+Least = Callable[[slice, slice], Array]
+"""For some queries and subjects, the scores below which no pair is a hit."""
 
 
 def block_residues(subject_residues: int) -> float:
@@ -63,105 +62,126 @@ class Subjects:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def part(self, span: slice) -> Self:
+    def part(self, span: slice) -> "Subjects":
         """Return a run of subjects that are on the host."""
         starts = self.sequences.starts[span.start : span.stop + 1]
         sequences = Sequences(self.sequences.codes[starts[0] : starts[-1]], starts - starts[0])
         rows = {name: getattr(self, name)[span] for name in ("numbers", "backgrounds", "digests")}
-        return replace(self, sequences=sequences, **rows)
+        return Subjects(sequences=sequences, **rows)
 
-    def matcher(self, backend: Backend) -> "Matcher":
-        return Matcher(self, backend)
+    def matcher(self, backend: Backend, parts: Excerpts | None = None) -> "Matcher":
+        return Matcher(self, backend, parts)
+
+
+class Gauged(NamedTuple):
+    """Masked queries, and their backgrounds."""
+
+    sequences: Sequences
+    backgrounds: Array
 
 
 class Matcher:
-    """Searches one set of subjects, which it keeps on the device."""
+    """Searches one set of subjects, which it keeps on the device.
 
-    def __init__(self, subjects: Subjects, backend: Backend) -> None:
-        self._backend, self._weakest = backend, MAX_PVALUE
-        self._subjects = to_device(subjects, backend.xp)
-        self._tables = Tables.of(self._subjects.sequences)
-        self._by_digest = backend.xp.argsort(self._subjects.digests)
+    Attributes:
+        tables: The subjects' scores, and then those of any `parts` of them.
+        weakest: The P-value of the weakest hit that is kept.
+    """
 
-    def match(self, sequences: Sequences, traced: Array | None = None) -> Pairs:
-        """Return, on the device, the P-values of queries against proteins.
+    def __init__(self, subjects: Subjects, backend: Backend, parts: Excerpts | None) -> None:
+        self._backend, self.weakest = backend, MAX_PVALUE
+        self.subjects, parts = to_device((subjects, parts), backend.xp)
+        self.tables = Tables.of(self.subjects.sequences)
+        self.tables = parts.after(self.tables) if parts else self.tables
+        self._by_digest = backend.xp.argsort(self.subjects.digests)
+
+    def match(self, sequences: Sequences) -> Pairs:
+        """Return, on the device, the P-values of whole queries against whole proteins.
 
         A hit's range spans its best alignment and its other strong ones. Masks do not apply
         between identical sequences, so a protein finds itself whatever it is made of.
 
         Args:
             sequences: On the host.
-            traced: Marks the proteins whose hits need ranges. By default all do.
         """
-        xp, subjects = self._backend.xp, self._subjects
+        xp = self._backend.xp
         plain, digests = to_device((sequences, sequences.digests()), xp)
-        queries, copies = mask(plain), self._copies(plain, digests)
-        query, subject, value, further = self._judge(queries, digests, copies)
-        kept, target = xp.flatnonzero(value <= self._weakest), subjects.numbers[subject]
+        queries = self.fit(mask(plain))
+        query, subject = self.candidates(queries, digests)
+        further = self.least_scores(queries, query, subject, FURTHER_PVALUE)
+        found = align_pairs(queries.sequences, self.tables, query, subject, further, paths=False)
+        # With their signs changed, the first residues are maxima too.
+        signs = xp.asarray(np.array([-1, 1, -1, 1], np.int32))
+        spans, score = xp.full((len(query), 4), -(2**30), np.int32), xp.zeros(len(query), np.int32)
+        xp.maximum.at(spans, found.pair, found.ranges * signs)
+        xp.maximum.at(score, found.pair, found.score)
+
+        copies = self.copies(plain, digests)
+        whole = xp.ones((len(copies[0]), 4), np.int32)
+        whole[:, 1::2] = plain.lengths[copies[0]][:, None]
+        both = zip((query, subject, score, spans * signs), (*copies, whole), strict=True)
+        query, subject, score, ranges = map(xp.concatenate, both)
+        value, target = self.pvalues(queries, query, subject, score), self.subjects.numbers[subject]
+        kept = xp.flatnonzero(value <= self.weakest)
         kept = kept[xp.argsort(query[kept] * 2**32 + target[kept])]
-        hits = Pairs(Kind.PVALUE, query[kept].astype(np.int32), target[kept], value[kept])
-        wanted = xp.ones(len(hits), bool) if traced is None else traced[hits.target]
-        if traced is not None and not wanted.any():
-            return hits
-        # A copy's range is all of it, and an untraced hit's is unknown.
-        ranges, copied = xp.zeros((len(hits), 4), np.int32), kept >= len(query) - len(copies[0])
-        ranges[:, ::2] = copied[:, None]
-        ranges[:, 1::2] = (copied * queries.lengths[hits.query])[:, None]
-        rows = xp.flatnonzero(wanted & ~copied)
-        at = kept[rows]
-        ranges[rows] = self._spans(queries, query[at], subject[at], further[at])
-        return replace(hits, ranges=ranges)
+        return Pairs(Kind.PVALUE, query.astype(np.int32), target, value, ranges).select(kept)
 
-    @cached_property
-    def _statistics(self) -> Backgrounds:
-        return Backgrounds(self._backend)
+    def fit(self, queries: Sequences) -> Gauged:
+        return Gauged(queries, self._statistics.of_queries(queries))
 
-    def _judge(self, queries: Sequences, digests: Array, copies: Scores) -> Judged:
-        """Judge the pairs that may be significant, and after them the identical ones."""
-        xp, statistics, theirs = self._backend.xp, self._statistics, self._subjects.backgrounds
-        own = statistics.of_queries(queries)
-        shares = statistics.shares(own, MAX_PVALUE)[:, None], statistics.shares(theirs, MAX_PVALUE)
-        others = self._screen(queries, digests, lambda i, j: shares[0][i] + shares[1][j])
-        query, subject, score = map(xp.concatenate, zip(others, copies, strict=True))
-        laws = statistics.laws(own, query, theirs, subject)
-        value = xp.where(score > 0, laws.pvalues(score), 1.0)
-        return query, subject, value, laws.least_scores(FURTHER_PVALUE)
+    def pvalues(self, queries: Gauged, query: Array, subject: Array, score: Array) -> Array:
+        """Return the chance of each score, by the pair's backgrounds alone."""
+        laws = self._statistics.laws(queries.backgrounds, query, self.subjects.backgrounds, subject)
+        return self._backend.xp.where(score > 0, laws.pvalues(score), 1.0)
 
-    def _copies(self, queries: Sequences, digests: Array) -> Scores:
+    def confirmed(
+        self, queries: Gauged, query: Array, subject: Array, score: Array, table: Array
+    ) -> Array:
+        """Return the final P-values of alignments with some of `tables`."""
+        return self.pvalues(queries, query, subject, score)
+
+    def least_scores(self, queries: Gauged, query: Array, subject: Array, pvalue: float) -> Array:
+        """Return the whole score, of at least 1, that reaches a P-value of 1e-7 or more."""
+        laws = self._statistics.laws(queries.backgrounds, query, self.subjects.backgrounds, subject)
+        return laws.least_scores(pvalue)
+
+    def candidates(self, queries: Gauged, digests: Array) -> tuple[Array, Array]:
+        """Return the query and subject of the pairs that differ, and may reach `weakest`."""
+        xp, least, parts = self._backend.xp, self._least(queries), list[tuple]()
+        step = -(-_SHEET_CELLS // max(len(queries.sequences), 1) // 64) * 64
+        starts = self.tables.starts[: len(self.subjects) + 1]
+        for first in range(0, max(len(self.subjects), 1), step):
+            some = replace(self.tables, starts=starts[first : first + step + 1])
+            sheet = scan(queries.sequences, some, exact=False)
+            height = max(8 * self._backend.block_cells // step, 1)
+            look = partial(self._passing, sheet, least, first, height)
+            parts += self._backend.map(look, range(0, max(len(sheet), 1), height))
+        query, subject, bound = map(xp.concatenate, zip(*parts, strict=True))
+        hopeful = self.pvalues(queries, query, subject, bound.astype(np.int32)) <= self.weakest
+        differ = digests[query] != self.subjects.digests[subject]
+        kept = xp.flatnonzero((hopeful | (bound == SATURATED)) & differ)
+        return query[kept], subject[kept]
+
+    def copies(self, queries: Sequences, digests: Array) -> Scores:
         """Return the identical pairs, scored by BLOSUM62."""
-        xp, known = self._backend.xp, self._subjects.digests[self._by_digest]
+        xp, known = self._backend.xp, self.subjects.digests[self._by_digest]
         query, at = expand_ranges(*(xp.searchsorted(known, digests, s) for s in ("left", "right")))
         totals = offsets(xp.asarray(BLOSUM62.diagonal().clip(0)).take(queries.codes))
         score = totals[queries.starts[query + 1]] - totals[queries.starts[query]]
         return query.astype(np.int64), self._by_digest[at], score.astype(np.int32)
 
-    def _spans(self, queries: Sequences, query: Array, subject: Array, further: Array) -> Array:
-        """Return the range that holds all of each pair's alignments."""
-        xp = self._backend.xp
-        found = align_pairs(queries, self._tables, query, subject, further, paths=False)
-        # With their signs changed, the first residues are maxima too.
-        signs = xp.asarray(np.array([-1, 1, -1, 1], np.int32))
-        spans = xp.full((len(query), 4), -(2**30), np.int32)
-        xp.maximum.at(spans, found.pair, found.ranges * signs)
-        return spans * signs
+    @cached_property
+    def _statistics(self) -> Backgrounds:
+        return Backgrounds(self._backend)
 
-    def _screen(self, queries: Sequences, digests: Array, least: _Least) -> Scores:
-        """Return the pairs that differ, and reach the `least` scores of their rows and columns."""
-        xp, tables, parts = self._backend.xp, self._tables, list[tuple]()
-        step = -(-_SHEET_CELLS // max(len(queries), 1) // 64) * 64
-        for first in range(0, max(len(tables), 1), step):
-            sheet = scan(queries, replace(tables, starts=tables.starts[first : first + step + 1]))
-            height = max(8 * self._backend.block_cells // step, 1)
-            look = partial(self._passing, sheet, least, first, height)
-            parts += self._backend.map(look, range(0, max(len(sheet), 1), height))
-        query, subject, score = map(xp.concatenate, zip(*parts, strict=True))
-        differ = xp.flatnonzero(digests[query] != self._subjects.digests[subject])
-        query, subject, score = query[differ], subject[differ], score[differ].astype(np.int32)
-        full = xp.flatnonzero(score == SATURATED)
-        score[full] = score_pairs(queries, tables, query[full], subject[full])
-        return query, subject, score
+    def _least(self, queries: Gauged) -> Least:
+        ours, theirs = (
+            self._statistics.shares(side.backgrounds, MAX_PVALUE)
+            for side in (queries, self.subjects)
+        )
+        return lambda rows, columns: ours[rows, None] + theirs[columns]
 
-    def _passing(self, sheet: Array, least: _Least, first: int, height: int, top: int) -> Scores:
+    def _passing(self, sheet: Array, least: Least, first: int, height: int, top: int) -> Scores:
         """Screen some rows of a sheet whose first column is the subject `first`."""
         part, width = sheet[top : top + height], sheet.shape[1]
         marks = least(slice(top, top + height), slice(first, first + width))

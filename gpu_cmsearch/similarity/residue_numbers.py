@@ -32,11 +32,9 @@ def in_sequence_numbering(sources: Sources) -> Sources:
     return replace(sources, structure_pairs=tables)
 
 
-def with_sequence_ranges(
-    hits: Pairs, wanted: NDArray[np.bool_], seen: list[str], sequences: list[str]
-) -> Pairs:
-    """Move the ranges of the `wanted` targets of queries' hits, given their chains' residues."""
-    wanted = wanted & (np.bincount(hits.target, minlength=len(wanted)) > 0)
+def with_sequence_ranges(hits: Pairs, seen: list[str], sequences: list[str]) -> Pairs:
+    """Move the ranges of the targets of queries' hits, given their chains' residues."""
+    wanted = np.bincount(hits.target, minlength=len(seen)) > 0
     return _moved((hits,), wanted, seen, sequences, queries_too=False)[0]
 
 

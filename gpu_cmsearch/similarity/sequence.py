@@ -39,7 +39,6 @@ class _Search(NamedTuple):
     queries: Sequences
     first: int
     subjects: Subjects
-    traced: NDArray[np.bool_] | None
     backend: str
 
 
@@ -98,19 +97,14 @@ class Comparer:
         names, rest = [*queries, *targets], details([found])
         return Hits.from_codes(found.kind, names, *ends, searched=everyone, **rest).best()
 
-    def pairs(
-        self, queries: Sequence[str], subjects: Subjects, traced: NDArray[np.bool_] | None = None
-    ) -> Pairs:
-        """Return the hits of queries, numbered in order, against the subjects' proteins.
-
-        `traced` is as for `Matcher.match`.
-        """
-        rows = self._rows(queries, subjects, traced)
+    def pairs(self, queries: Sequence[str], subjects: Subjects) -> Pairs:
+        """Return the hits of queries, numbered in order, against the subjects' proteins."""
+        rows = self._rows(queries, subjects)
         rows = rows[np.lexsort((rows["target"], rows["query"]))]
         query, target, value, ranges = (rows[field].copy() for field in HIT.names or ())
         return Pairs(Kind.PVALUE, query, target, value, ranges)
 
-    def _rows(self, queries: Sequence[str], subjects: Subjects, traced: NDArray | None) -> NDArray:
+    def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
         lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
         shards = split(subjects.sequences.lengths, _SHARD_RESIDUES)
         groups = self._groups(lengths, block_residues(min(residues, _SHARD_RESIDUES)))
@@ -123,9 +117,7 @@ class Comparer:
 
         def item(block: int) -> _Search:
             group, number = blocks[block]
-            return _Search(
-                Sequences.of(queries[group]), group.start, shard(number), traced, backend
-            )
+            return _Search(Sequences.of(queries[group]), group.start, shard(number), backend)
 
         results = self._runner.run(
             "Comparing sequences",
@@ -184,11 +176,9 @@ def _fit(block: _Fit) -> NDArray:
 def _search(block: _Search) -> NDArray:
     """Return the block's `HIT` rows."""
     backend = get_backend(block.backend)
-    traced = to_device(block.traced, backend.xp)
-    hits = to_host(block.subjects.matcher(backend).match(block.queries, traced))
+    hits = to_host(block.subjects.matcher(backend).match(block.queries))
     rows = np.zeros(len(hits), HIT)
     for field in HIT.names or ():
-        if (values := getattr(hits, field)) is not None:
-            rows[field] = values
+        rows[field] = getattr(hits, field)
     rows["query"] += block.first
     return rows

@@ -42,9 +42,12 @@ class Alignments:
     starts: Array
 
 
-def scan(queries: Sequences, tables: Tables) -> Array:
-    """Return the (queries, subjects) best scores as uint8. It is fastest on sorted lengths."""
-    return primitives(__name__, queries.codes).scan(queries, tables)
+def scan(queries: Sequences, tables: Tables, *, exact: bool = True) -> Array:
+    """Return the (queries, subjects) best scores as uint8. It is fastest on sorted lengths.
+
+    Unless `exact`, a score may be a little too high, where that is quicker. None is too low.
+    """
+    return primitives(__name__, queries.codes).scan(queries, tables, exact)
 
 
 def score_pairs(queries: Sequences, tables: Tables, query: Array, subject: Array) -> Array:

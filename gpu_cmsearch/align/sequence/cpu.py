@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.align.sequence.scanning import PASS, scan_block
+from gpu_cmsearch.align.sequence.scanning import LAG, PASS, scan_block
 from gpu_cmsearch.align.sequence.tracing import align_jobs
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.sequences import Sequences
@@ -16,7 +16,7 @@ _ALIGN_CELLS = 1 << 26
 _TASKS_PER_THREAD = 8
 
 
-def scan(queries: Sequences, tables: Tables) -> NDArray[np.uint8]:
+def scan(queries: Sequences, tables: Tables, exact: bool) -> NDArray[np.uint8]:
     """A block of subjects, one to a lane, stays in the cache while the queries pass it."""
     lanes, letters = lane_count(np.int8), tables.rows.shape[1]
     out = np.empty((len(queries), len(tables)), np.uint8)
@@ -24,7 +24,7 @@ def scan(queries: Sequences, tables: Tables) -> NDArray[np.uint8]:
         return out
     firsts = np.arange(0, len(tables), lanes)
     widths = -(-np.maximum.reduceat(tables.lengths, firsts) // PASS) * PASS
-    heights = queries.lengths + 1
+    heights = queries.lengths + 2 * LAG
     costs = (widths + 1) * lanes * float(heights.sum())
     budget = min(_SCAN_CELLS, costs.sum() / (_TASKS_PER_THREAD * thread_count()))
 
@@ -33,7 +33,7 @@ def scan(queries: Sequences, tables: Tables) -> NDArray[np.uint8]:
         block = new_panel(widths[blocks].max() * letters, np.int8)
         edges = new_panel(2 * heights[rows].max(), np.int8)
         starts = queries.starts[rows.start : rows.stop + 1]
-        gaps = tables.gap_open, tables.gap_extend
+        gaps = tables.gap_open, tables.gap_extend, exact
         for first, width in zip(firsts[blocks].tolist(), widths[blocks].tolist(), strict=True):
             subjects = tables.rows, tables.positions, tables.starts[first : first + lanes + 1]
             scan_block(

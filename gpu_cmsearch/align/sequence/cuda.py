@@ -31,8 +31,11 @@ ALIGN = Kernel(
 )
 
 
-def scan(queries: Sequences, tables: Tables) -> cupy.ndarray:
-    """Each subject goes to the instantiation that covers it in equal tiles with the least waste."""
+def scan(queries: Sequences, tables: Tables, exact: bool) -> cupy.ndarray:
+    """Each subject goes to the instantiation that covers it in equal tiles with the least waste.
+
+    Scores are always exact.
+    """
     out = cupy.zeros((len(queries), len(tables)), np.uint8)
     if not out.size:
         return out

@@ -2,6 +2,9 @@
 
 A block is laid out as [position][letter][lane], so a cell's scores are one aligned load. Zero is
 held as -128, where saturation gives the recurrence's floor for nothing. A cell takes 9 operations.
+
+A bound on the score takes 6¼. Its one kind of gap may pass over residues of both sequences, and the
+best cell is only seen through the gaps that it opens.
 """
 
 from typing import Any
@@ -24,7 +27,11 @@ PASS = 8
 """Subject positions held in registers during one pass over the query. With fewer than four, the
 cells wait on each other."""
 
+LAG = 3
+"""The rows by which the last columns of a pass follow the first, in a bound."""
+
 _ZERO = -128
+_WATCHED = 4
 
 
 @njit(inline="always")
@@ -67,6 +74,47 @@ def _best(query: NDArray, block: NDArray, width: int, letters: int, gaps: Any, e
     return best
 
 
+@njit(inline="always")
+def _loose_cell(score: Any, column: Any, row: Any, gaps: Any) -> Any:
+    """Advance a column's (diagonal, gap) and the row's (cell, gap), where a gap runs both ways."""
+    (diagonal, down), (left, across) = column, row
+    match = saturating_add(diagonal, score)
+    gap = maximum(maximum(saturating_subtract(match, gaps[0]), down), across)
+    onward = saturating_subtract(gap, gaps[1])
+    return (left, onward), (maximum(match, gap), onward)
+
+
+@njit(inline="always")
+def _bound(query: NDArray, block: NDArray, width: int, letters: int, gaps: Any, edges: Any) -> Any:
+    """Return the best gap in every `_WATCHED`th column, which each match soon becomes.
+
+    Each two columns are a row behind the two before, so that few cells wait on another. Past the
+    query's ends they read other letters, which can only raise the bound.
+    """
+    zero = best = filled(block, _ZERO)
+    for i in range(2 * (len(query) + 2 * LAG)):
+        store(edges, i, zero)
+    for position in range(0, width, PASS):
+        a = b = c = d = e = f = g = h = second = third = fourth = (zero, zero)
+        at = at_second = at_third = position * letters + (letters - 1) * PASS
+        for i in range(len(query) + LAG * (len(query) > 0)):
+            at_fourth, at_third, at_second = at_third, at_second, at
+            at = position * letters + query[min(i, len(query) - 1)] * PASS
+            g, row = _loose_cell(load(block, at_fourth + 6), g, fourth, gaps)
+            h, row = _loose_cell(load(block, at_fourth + 7), h, row, gaps)
+            store(edges, 2 * i, row[0])
+            store(edges, 2 * i + 1, row[1])
+            e, row = _loose_cell(load(block, at_third + 4), e, third, gaps)
+            f, fourth = _loose_cell(load(block, at_third + 5), f, row, gaps)
+            c, row = _loose_cell(load(block, at_second + 2), c, second, gaps)
+            d, third = _loose_cell(load(block, at_second + 3), d, row, gaps)
+            row = load(edges, 2 * (i + LAG)), load(edges, 2 * (i + LAG) + 1)
+            a, row = _loose_cell(load(block, at), a, row, gaps)
+            b, second = _loose_cell(load(block, at + 1), b, row, gaps)
+            best = maximum(best, maximum(d[1], h[1]))
+    return best
+
+
 @kernel
 def scan_block(
     codes: NDArray,
@@ -77,6 +125,7 @@ def scan_block(
     width: int,
     gap_open: int,
     gap_extend: int,
+    exact: bool,
     block: NDArray,
     edges: NDArray,
     out: NDArray,
@@ -94,9 +143,13 @@ def scan_block(
                 for code in range(np.uint64(letters)):
                     block[at + code * np.uint64(PASS), lane] = rows[row, code]
 
-    gaps = filled(block, gap_open + gap_extend), filled(block, gap_extend)
+    gaps = filled(block, gap_open + gap_extend * exact), filled(block, gap_extend)
+    lost = 0 if exact else gap_open + _WATCHED * gap_extend
     for number in range(len(query_starts) - 1):
         query = codes[query_starts[number] : query_starts[number + 1]]
-        store(edges, 0, _best(query, block, width, letters, gaps, edges))
+        if exact:
+            store(edges, 0, _best(query, block, width, letters, gaps, edges))
+        else:
+            store(edges, 0, _bound(query, block, width, letters, gaps, edges))
         for subject in range(subjects):
-            out[number, first + subject] = edges[0, subject] - _ZERO
+            out[number, first + subject] = min(edges[0, subject] - _ZERO + lost, 255)

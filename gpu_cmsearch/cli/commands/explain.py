@@ -53,7 +53,8 @@ def command(
     if found.rank is None:
         print(f"{found.target} is not among the hits of {query}.")
     else:
-        print(f"{found.target} is hit {found.rank} of {query}, with E = {found.evalue:.3g}.")
+        where = "" if found.region is None else " at residues {}-{}".format(*found.region)
+        print(f"{found.target} is hit {found.rank} of {query}{where}, with E = {found.evalue:.3g}.")
     if not found.paths:
         print("No path leads there.")
         return

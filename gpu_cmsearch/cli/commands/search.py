@@ -4,7 +4,7 @@ import typer
 
 from gpu_cmsearch.cli import options as shared
 from gpu_cmsearch.cli.console import open_output, show_progress
-from gpu_cmsearch.core.choices import BackendName, Solver
+from gpu_cmsearch.core.choices import BackendName, Format, Solver
 from gpu_cmsearch.runtime.atomic import check_output
 
 
@@ -12,8 +12,15 @@ def command(
     database: shared.DatabasePath,
     queries: shared.QueryPaths,
     output: shared.OutputOption = None,
-    top: Annotated[int, typer.Option(min=1, help="The most hits for a query.")] = 100,
-    max_evalue: Annotated[float, typer.Option(help="The largest E-value listed.")] = 10.0,
+    format: Annotated[
+        Format,
+        typer.Option(help="Hits, a row a domain, BLAST's 12 columns, text to read, or a web page."),
+    ] = Format.TSV,
+    top: Annotated[int, typer.Option(min=1, help="The most hits for a region of a query.")] = 100,
+    max_evalue: Annotated[
+        float | None,
+        typer.Option(help="The largest E-value listed. Default: 10, or 0.1 for domains."),
+    ] = None,
     joint: Annotated[
         bool | None,
         typer.Option("--joint/--no-joint", help="Put the queries in the network together."),
@@ -26,26 +33,29 @@ def command(
     backend: shared.BackendOption = BackendName.AUTO,
     scheduler: shared.SchedulerOption = None,
 ) -> None:
-    """List each query's homologs among the database's structures.
+    """Find each query's domains, and their homologs among the database's structures.
 
-    The table is tab-separated, best hit first. A query with no hit has one row, of rank 0.
+    The table is tab-separated, with each region's best hit first. A query with no hit has one row,
+    of rank 0.
 
     \b
     Examples:
       gpu-cmsearch search db.h5 queries.fasta
-      gpu-cmsearch search db.h5 query.pdb
+      gpu-cmsearch search db.h5 proteome.fasta --format domains
+      gpu-cmsearch search db.h5 query.pdb --format html -o hits.html
       gpu-cmsearch search db.h5 queries.tblout --max-evalue 0.01 -o hits.tsv
     """
     from gpu_cmsearch.database import Database
     from gpu_cmsearch.database.inputs import paths_in
-    from gpu_cmsearch.io import results
     from gpu_cmsearch.io.foldseek import with_parts
+    from gpu_cmsearch.io.results.text import to_lines
 
     if output is not None:
         check_output(output, (database, *with_parts(paths_in(queries)), id_map, embeddings))
     with Database.open(database) as opened, show_progress(bars=output is not None) as progress:
-        batches = opened.stream(
+        parts = opened.stream(
             queries,
+            format=format,
             top=top,
             max_evalue=max_evalue,
             joint=joint,
@@ -59,4 +69,7 @@ def command(
             progress=progress,
         )
         with open_output(output) as file:
-            file.writelines(results.to_lines(batches))
+            if format in (Format.ALIGNMENTS, Format.HTML):
+                file.writelines(part.encode() for part in parts)
+            else:
+                file.writelines(to_lines(parts, header=format != Format.BLAST))

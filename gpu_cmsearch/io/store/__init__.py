@@ -35,6 +35,8 @@ from gpu_cmsearch.io.store.record import (
     pack_hits,
     pack_record,
     read_aliases,
+    read_column,
+    read_group_names,
     read_hits,
     read_record,
     read_settings,
@@ -100,8 +102,11 @@ class Store:
                 for n, group in found.items()
                 if (group.value("version") or 1) != CACHE_VERSIONS[n]
             }
-            if self.version == 1 and CACHE_VERSIONS["index"] == 2:  # It differs only through these.
-                tables = self._file.numbered(self._places.structure_hits)
+            if (
+                self.version == 1 and CACHE_VERSIONS["index"] == 3
+            ):  # It differs only through ranges.
+                sides = self._places.sequence_hits, self._places.structure_hits
+                tables = [table for side in sides for table in self._file.numbered(side)]
                 stale = {"index"} if any("ranges" in table for table in tables) else set()
         for name, under in _RESTS_ON.items():
             stale |= {name} & found.keys() if stale & under else set()
@@ -117,9 +122,13 @@ class Store:
             return read_settings(self._file[self._places.settings])
 
     def column(self, name: str) -> list[str]:
-        """Return the proteins' `ids` or `sequences`, without the rest of the record."""
+        """Return a text of each protein, such as its id, without the rest of the record."""
         with self._reading():
-            return self._file[self._places.proteins].text(name)
+            return read_column(self._file[self._places.proteins], name)
+
+    def group_names(self) -> dict[str, str]:
+        with self._reading():
+            return read_group_names(self._file)
 
     def aliases(self) -> dict[str, str]:
         with self._reading():

@@ -19,13 +19,14 @@ from gpu_cmsearch.similarity.spelling import Spelling, Spelt
 
 def pack_index(index: Index) -> dict[str, Any]:
     networks, weighting, space = index.networks, index.networks.weighting, index.networks.space
+    domains = networks.domains
     return {
         "networks": {
             "gamma": networks.gamma,
             "delta": networks.delta,
             "links": networks.links,
             "targets": networks.targets,
-            "domains": {"owners": networks.domains.owners, "firsts": networks.domains.firsts},
+            "domains": {"owners": domains.owners, "ranges": domains.ranges, "hosts": domains.hosts},
             "weighting/sequences": weighting.sequences,
             "weighting/structures": weighting.structures,
             "weighting/score_zero": weighting.score_zero,
@@ -52,7 +53,9 @@ def read_index(group: Group, options: Options, proteins: Group) -> Index:
         )
     gamma, delta, links = map(stored.matrix, ("gamma", "delta", "links"))
     sizes = map(stored["weighting"].value, ("sequences", "structures", "score_zero", "score_unit"))
-    domains = Domains(stored.array("domains/owners"), stored.array("domains/firsts"))
+    domains = Domains.whole(gamma.shape[0])  # As in any index of format 1 that is not stale.
+    if "ranges" in stored["domains"]:
+        domains = Domains(*map(stored["domains"].array, ("owners", "ranges", "hosts")))
     rules = Weighting(options.preset, *sizes), stored.value("sequence_threshold")
     networks = Networks(gamma, delta, links, stored.array("targets"), domains, *rules, space)
     return Index(options, networks, read_ranker(group["ranker"]))

@@ -106,10 +106,8 @@ def _read_chains(group: Group) -> list[Chain | None]:
 
 def read_record(file: Group, places: Places) -> Record:
     proteins = file[places.proteins]
-    ids = proteins.text("ids")
-    letters, descriptions = (
-        proteins.text(name) if name in proteins else [""] * len(ids)
-        for name in ("letters", "descriptions")
+    ids, letters, descriptions = (
+        read_column(proteins, n) for n in ("ids", "letters", "descriptions")
     )
     given = Sources(
         ids=ids,
@@ -139,9 +137,19 @@ def read_record(file: Group, places: Places) -> Record:
         sequence,
         structure,
         descriptions,
-        _read_mapping(file, "record/groups", "codes", "names"),
+        read_group_names(file),
         read_aliases(file),
     )
+
+
+def read_column(proteins: Group, name: str) -> list[str]:
+    """Read a text of each protein. Version 1 lacks some."""
+    lacking = name in ("letters", "descriptions") and name not in proteins
+    return [""] * len(proteins.array("has_sequence")) if lacking else proteins.text(name)
+
+
+def read_group_names(file: Group) -> dict[str, str]:
+    return _read_mapping(file, "record/groups", "codes", "names")
 
 
 def read_aliases(file: Group) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""What a search gives, in each format but the page."""
