@@ -1,117 +1,87 @@
-"""What fused chains do to a search: python -m bench.fusions DATA
+"""What fused templates do to a search: python -m bench.fusions DATA
 
-Pairs of unrelated cath10k domains are joined end to end and added to the database as structure
-files would be. Held-out superfamily mates of each half are then searched, and their hits in the
-other half's superfamily are counted.
+Chains are made of a `cath10k` domain, the host, and a partner of another fold: before it, after it
+or in a loop. They are built from coordinates with 3,000 other domains. Held-out relatives of each
+side, and its own sequence a fifth mutated, are searched. Their hits in the other side's fold are
+counted, beside those that a database with the two sides apart gives. A hit on the fusion itself is
+true, but is misnamed if the partner shows the label of the host.
 """
 
 import tempfile
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import typer
 
-from bench.cath import domains
-from gpu_cmsearch import Database, Hits
+from bench import cath
+from gpu_cmsearch import Database
 from gpu_cmsearch.core.chains import Chain
-from gpu_cmsearch.core.numbering import numbering
-from gpu_cmsearch.core.pairs import renumbered
-from gpu_cmsearch.core.sources import Queries, Sources
-from gpu_cmsearch.io.hits import read_hits
-from gpu_cmsearch.io.labels import read_labels
-from gpu_cmsearch.runtime.backends import get_backend
-from gpu_cmsearch.search.index import derive
-from gpu_cmsearch.search.searcher import rank
+from tests.support.proteins import fused, inserted, mutate
 
-MATES = 2
-LEVELS = (0.01, 0.1, 1)
+LEVELS = 0.01, 0.1, 1
+RECEPTORS = "1.20.1070.10"
+PARTNERS = "1lm3B00", "1jtmA00", "3.40.190.10"  # BRIL, T4 lysozyme, and MBP's superfamily.
 
 
-def fuse(first: Chain, second: Chain) -> Chain:
-    """Join two chains by one C-alpha step, turned so that they extend away from each other."""
-    from scipy.spatial.transform import Rotation
-
-    away = first.xyz[-1] - first.xyz.mean(axis=0)
-    turn, _ = Rotation.align_vectors(away, second.xyz.mean(axis=0) - second.xyz[0])
-    moved = (
-        turn.apply(second.xyz - second.xyz[0]) + first.xyz[-1] + 3.8 * away / np.linalg.norm(away)
-    )
-    return Chain(first.sequence + second.sequence, np.vstack([first.xyz, moved]))
+def fold(code):
+    return code.rsplit(".", 1)[0]
 
 
-def without(hits: Hits, names: set[str]) -> Hits:
-    gone = np.array([name in names for name in hits.ids])
-    rows = hits.select(~gone[hits.query] & ~gone[hits.target])
-    ends = zip(rows.query, rows.target, rows.value, strict=True)
-    return Hits.from_rows(hits.kind, ((hits.ids[q], hits.ids[t], v) for q, t, v in ends))
+def fusion(rng, host: Chain, partner: Chain, way: int) -> Chain:
+    if way == 2:
+        return inserted(rng, host, partner, len(host) * 2 // 3)
+    return fused(rng, *(partner, host)[:: 1 - 2 * way])
 
 
-def main(data: Path, fusions: int = 100, seed: int = 0) -> None:
-    folder, rng = data / "data" / "cath10k", np.random.default_rng(seed)
-    chains, labels = domains(data), read_labels(folder / "labels.tsv")
-    members = defaultdict(list)
-    for name in chains:
-        members[labels[name]].append(name)
-    pool = [code for code, names in members.items() if len(names) >= MATES + 3]
-    pool = rng.permutation(pool).tolist()
-    pairs = []
-    while len(pairs) < fusions:
-        first = pool.pop()
-        second = next(code for code in pool if code.split(".")[:3] != first.split(".")[:3])
-        pool.remove(second)
-        pairs.append((first, second))
-    fused = {
-        f"fusion{i}": fuse(*(chains[members[code][0]] for code in pair))
-        for i, pair in enumerate(pairs)
+def trial(name, chains, labels, pairs, alone):
+    """With `alone`, the hosts' folds have no other member in the database."""
+    rng, members = np.random.default_rng(0), defaultdict(list)
+    for protein in chains:
+        members[labels[protein]].append(protein)
+    used, queries, wrong = {side for pair in pairs for side in pair}, {}, defaultdict(set)
+    for own, other in (way for pair in pairs for way in (pair, pair[::-1])):
+        for mate in [own, *[n for n in members[labels[own]] if n not in used][:2]]:
+            queries[mate] = mutate(rng, chains[mate].sequence, 0.2 * (mate == own))
+            wrong[mate].add(fold(labels[other]))
+    gone = {fold(labels[host]) for host, _ in pairs} if alone else ()
+    kin = (n for side in used for n in members[labels[side]][:30])
+    rest = {
+        n: chains[n]
+        for n in (*list(chains)[:3000], *kin)
+        if n not in queries and fold(labels[n]) not in gone
     }
-    other = {
-        name: b
-        for pair in pairs
-        for a, b in (pair, pair[::-1])
-        for name in members[a][1 : MATES + 1]
-    }
+    joined = {f"fusion{n}": fusion(rng, *map(chains.get, p), n % 3) for n, p in enumerate(pairs)}
+    codes = labels | {f"fusion{n}": labels[host] for n, (host, _) in enumerate(pairs)}
+    for kind, more in {"apart": {n: chains[n] for n in used}, "fused": joined}.items():
+        given = {"structures": rest | more, "labels": {n: codes[n] for n in rest | more}}
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            Database.build(Path(scratch, "db.h5"), **given) as db,
+        ):
+            hits = db.search(queries, top=1000, max_evalue=1).to_pylist()
+            cut = db.index.networks.domains.cut[np.isin(db.ids, list(joined))].sum()
+        false = [h for h in hits if h["label"] and fold(h["label"]) in wrong[h["query"]]]
+        others = [hit["evalue"] for hit in false if hit["target"] not in joined]
+        counts = (f"{sum(evalue <= level for evalue in others):6}" for level in LEVELS)
+        misnamed = sum(hit["evalue"] <= 0.1 and hit["target"] in joined for hit in false)
+        print(f"{name:30}{kind} {len(queries):7} {cut:4}/{len(pairs):<3}{misnamed:9}", *counts)
 
-    known = {name: chain for name, chain in chains.items() if name not in other}
-    [sequence] = read_hits([folder / "phmmer.tblout.gz"], side="sequence")
-    [structure] = read_hits([folder / "tmscores.tsv.gz"], side="structure")
-    selves = Hits.from_rows("tmscore", ((name, name, 1.0) for name in known))
-    with tempfile.TemporaryDirectory() as scratch:
-        db = Database.build(
-            Path(scratch, "db.h5"),
-            sequence_hits=without(sequence, set(other)),
-            structure_hits=[without(structure, set(other)), selves],
-            structures=known,
-        )
-        db.add(structures=fused)
-        queries = db.read_queries({name: chains[name].sequence for name in other})
-        sources, options, owners = db.sources, db.options, db.index.networks.domains.owners
-    cut = np.bincount(owners) > 1
-    is_fusion = np.isin(sources.ids, list(fused))
-    print(f"Cut: {cut[is_fusion].sum()} of {fusions} fusions, and {cut[~is_fusion].sum()} others.")
-    print(f"Hits of {len(queries)} queries in the other half's superfamily, at E <= {LEVELS}:")
 
-    def count(name: str, sources: Sources, queries: Queries) -> None:
-        backend = get_backend()
-        codes = np.array([labels.get(name, "") for name in sources.ids])
-        wrong = np.array([other[name] for name in queries.ids])
-        blocks = rank(derive(sources, options, backend), queries, backend, top=1000, max_evalue=1)
-        evalues = np.concatenate([b.evalue[codes[b.target] == wrong[b.query]] for b in blocks])
-        print(f"{name:28}", *(f"{(evalues <= level).sum():6}" for level in LEVELS))
-
-    def blind(tables: tuple) -> tuple:
-        return tuple(replace(table, ranges=None) for table in tables)
-
-    kept = renumbered(queries.pairs, np.arange(len(queries), dtype=np.int32), numbering(~is_fusion))
-    count("no fusions", sources.split(is_fusion)[0], replace(queries, pairs=kept))
-    count("fusions, with ranges", sources, queries)
-    sides = {side: blind(getattr(sources, side)) for side in ("sequence_pairs", "structure_pairs")}
-    count(
-        "fusions, without ranges",
-        replace(sources, **sides),
-        replace(queries, pairs=blind(queries.pairs)),
-    )
+def main(data: Path, fusions: int = 90) -> None:
+    chains, labels = cath.domains(data), cath.labels(data)
+    rng, members = np.random.default_rng(0), defaultdict(list)
+    for protein in chains:
+        members[labels[protein]].append(protein)
+    partners = [max(members[p], key=lambda n: len(chains[n])) if "." in p else p for p in PARTNERS]
+    receptors = [(host, partners[n // 3]) for n, host in enumerate(members[RECEPTORS][:9])]
+    pool = [code for code, names in members.items() if len(names) >= 5]
+    pool = list({fold(code): code for code in rng.permutation(pool).tolist()}.values())
+    pairs = [(members[a][0], members[b][0]) for a, b in zip(pool[::2], pool[1::2], strict=False)]
+    print(f"{'':36}Queries     Cut  Misnamed  Hits in the other side's fold at E <=", *LEVELS)
+    for name, some in {"receptors": receptors, "any hosts": pairs[:fusions]}.items():
+        trial(name, chains, labels, some, alone=False)
+        trial(f"{name}, with no relative", chains, labels, some, alone=True)
 
 
 if __name__ == "__main__":

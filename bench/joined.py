@@ -47,7 +47,7 @@ class HeldOut:
         for hits in rank(self.index, queries, backend, top=1000, max_evalue=max_evalue):
             starts = np.searchsorted(hits.region, np.arange(len(hits.owners) + 1))
             for region, query in enumerate(hits.owners + hits.first):
-                if len((own := hits.target[(rows := slice(*starts[region : region + 2]))])):
+                if len(own := hits.target[(rows := slice(*starts[region : region + 2]))]):
                     yield query, hits.bounds[region], self.kept[own], hits.evalue[rows]
 
 
@@ -85,7 +85,9 @@ def overlaps(bounds, ranges):
 def judge(held, groups, join):
     """Return the true hits by (query, place in it), the regions' overlaps, and false hits."""
     size, true, fits, false = groups.shape[1], {}, [], []
-    texts, ranges = zip(*(join([held.sequences[n] for n in group]) for group in groups), strict=True)
+    texts, ranges = zip(
+        *(join([held.sequences[n] for n in group]) for group in groups), strict=True
+    )
     for query, bounds, targets, evalues in held.search(texts, max(LEVELS[-1], 0.01 * size)):
         fit = overlaps(bounds, ranges[query])
         place, listed = int(fit.argmax()), evalues <= 0.01 * size

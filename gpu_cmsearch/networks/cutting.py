@@ -1,11 +1,13 @@
 """Finds the domains of a database's proteins, from the ranges of their hits on each other."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.numbering import Node, Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Sources
@@ -16,22 +18,26 @@ from gpu_cmsearch.similarity.spelling import LOW_PLDDT
 
 # Round figures, checked by `bench.fusions`.
 _CONFIDENT, _SURE = 0.2, 0.9  # The least weights of hits that show a cut: together, and alone.
+_WEAKEST = 0.02  # And of one that shows a core.
 _SHORTEST, _SHORTEST_UNSEEN = 30, 100  # Residues of a domain, and of one that no hit lies in.
 _FLANK = 15  # Residues of a host on either side of an inserted domain.
 _OVERHANG = 0.2  # A hit lies on one side of a cut if no more than this share is on the other.
 _WHOLE = 0.8  # Of the other protein. A hit that covers so much shows a part that stands alone.
 _SIDE_SHARE = 0.1  # Each side needs this share of the weight of the hits that span the cut.
 _LONE_SHARE = 0.5  # And a side with no hit on the other, this share.
+_CORE_SHARE = 0.25  # Of the weight of a node's hits, what reaches each end of its core.
+_HEAVIEST = 2.0  # A closer hit says no more of where domains end.
 _ALIKE = 16  # Residues. Hits whose ends are about so close count for less than their sum.
 _MOST_HITS = 64  # The strongest of a protein, which bounds the cost.
 
 # `spare` is how much longer the range is than the other protein's. An `apart` hit may count
 # residues otherwise than the sequence does.
-_HIT = np.dtype(
-    [
-        *((name, "i8") for name in ("protein", "first", "last", "spare")),
-        *(("weight", "f8"), ("apart", "i1"), ("whole", "?")),
-    ]
+_HIT, _WIDE = (
+    np.dtype(
+        [(name, f"i{size}") for name in ("protein", "first", "last", "spare")]
+        + [("weight", f"f{size}"), ("apart", "i1"), ("whole", "?")]
+    )
+    for size in (4, 8)
 )
 
 Weighted = Iterable[tuple[Pairs, NDArray]]
@@ -46,10 +52,9 @@ def find_domains(sources: Sources, sequence: Weighted, structure: Weighted) -> D
         return whole
     ends, sizes, alike = _extents(sources, tables)
     hits = np.concatenate([part for table in tables for part in _hits(*table, sizes, alike)])
-    if not len(hits):
-        return whole
-    hits, starts = _strongest(hits, len(sources))
-    owner, first, last, host = np.array(_cuts(starts, hits, ends, sizes), int).reshape(-1, 4).T
+    confident = hits[hits["weight"] >= _CONFIDENT]
+    cuts = _cuts(*_strongest(confident, len(sources)), ends, sizes) if len(confident) else []
+    owner, first, last, host = np.array(cuts, np.int64).reshape(-1, 4).T
     order = np.lexsort((first, owner))
     owner, first, last, host = (column[order] for column in (owner, first, last, host))
     node = np.where(first > 1, len(sources) - 1 + np.cumsum(first > 1), owner)
@@ -57,7 +62,24 @@ def find_domains(sources: Sources, sequence: Weighted, structure: Weighted) -> D
     ranges, hosts = np.resize(whole.ranges, (len(owners), 2)), np.arange(len(owners), dtype=Node)
     ranges[node] = np.stack([first, last], axis=1)
     hosts[node] = node[np.searchsorted(owner << 32 | first, owner << 32 | host)]
-    return Domains(owners, ranges, hosts)
+    return _with_cores(Domains(owners, ranges, hosts, ranges), hits)
+
+
+def _with_cores(domains: Domains, hits: NDArray) -> Domains:
+    """Find where each node's hits lie, unless some may count residues in another way."""
+    hits = hits[~np.isin(hits["protein"], hits["protein"][hits["apart"] > 0])]
+    ranges = np.stack([hits["first"], hits["last"]] * 2, axis=1)
+    table = Pairs(Kind.SCORE, hits["protein"], hits["protein"], hits["weight"], ranges)
+    row, _, node = domains.place(table, queries_too=False)
+    nodes, cores = np.unique(node), domains.ranges.copy()
+    totals = np.bincount(node, hits["weight"][row])[nodes]
+    for end, share in enumerate((_CORE_SHARE, 1 - _CORE_SHARE)):
+        order = row[np.lexsort((ranges[row, end], node))]
+        at = np.searchsorted(
+            np.cumsum(hits["weight"][order], dtype=float), np.cumsum(totals) - (1 - share) * totals
+        )
+        cores[nodes, end] = ranges[order[at], end].clip(*domains.ranges[nodes].T)
+    return replace(domains, cores=cores)
 
 
 def _extents(sources: Sources, tables: list[tuple[Pairs, NDArray, bool]]) -> tuple[NDArray, ...]:
@@ -88,14 +110,14 @@ def _extents(sources: Sources, tables: list[tuple[Pairs, NDArray, bool]]) -> tup
 def _hits(
     pairs: Pairs, weights: NDArray, is_structure: bool, sizes: NDArray, alike: NDArray
 ) -> Iterable[NDArray]:
-    """Yield the confident hits as seen from either end."""
+    """Yield the hits as seen from either end."""
     assert pairs.ranges is not None
-    good = np.flatnonzero((weights >= _CONFIDENT) & (pairs.query != pairs.target))
+    good = np.flatnonzero((weights >= _WEAKEST) & (pairs.query != pairs.target))
     ranges, ends = np.sort(pairs.ranges[good].reshape(-1, 2, 2)), (pairs.query, pairs.target)
     spans = ranges[:, :, 1] + 1 - ranges[:, :, 0]
     for own, other in ((0, 1), (1, 0)):
         hits = np.empty(len(good), _HIT)
-        hits["protein"], hits["weight"] = ends[own][good], weights[good]
+        hits["protein"], hits["weight"] = ends[own][good], weights[good].clip(max=_HEAVIEST)
         hits["first"], hits["last"] = ranges[:, own].T
         hits["spare"] = (spans[:, own] - spans[:, other]) * (ranges[:, other, 0] > 0)
         hits["apart"] = is_structure & ~alike[hits["protein"]]
@@ -105,12 +127,12 @@ def _hits(
 
 
 def _strongest(hits: NDArray, proteins: int) -> tuple[NDArray, NDArray]:
-    """Return each protein's strongest hits, and where they start.
+    """Return where each protein's strongest hits start, and those hits.
 
     One stands for all that are alike, so that a thousand lysozymes neither hide nor outvote a few
     hits beside them.
     """
-    key = hits["protein"] << 2 | hits["apart"] << 1 | hits["whole"]
+    key = hits["protein"].astype(np.int64) << 2 | hits["apart"] << 1 | hits["whole"]
     for name in ("first", "last"):
         key = key << 16 | hits[name] // _ALIKE & 0xFFFF
     key = key << 1 | (hits["spare"] >= _SHORTEST)
@@ -123,7 +145,7 @@ def _strongest(hits: NDArray, proteins: int) -> tuple[NDArray, NDArray]:
     shape = proteins, len(hits)
     kept = from_entries(hits["protein"], np.arange(len(hits)), hits["weight"], shape)
     kept = nearest(kept, _MOST_HITS, np.inf)
-    return hits[kept.indices], kept.indptr
+    return kept.indptr, hits[kept.indices].astype(_WIDE)
 
 
 @allocating_kernel

@@ -18,6 +18,7 @@ from gpu_cmsearch.runtime.arrays import Array, Csr, expand, namespace, raise_to
 from gpu_cmsearch.runtime.sparse import from_entries
 
 _MOST = 0.6  # Of a hit, or of a domain.
+_OFF_CORE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +29,20 @@ class Domains:
         owners: Each node's protein.
         ranges: (nodes, 2) its first and last residue, from 1. A protein that is not cut has no end.
         hosts: The node in whose range it is inserted, or else itself.
+        cores: (nodes, 2) the range in which most of its hits on other proteins lie.
     """
 
     owners: NDArray[Protein]
     ranges: NDArray[np.int32]
     hosts: NDArray[Node]
+    cores: NDArray[np.int32]
 
     @classmethod
     def whole(cls, proteins: int) -> "Domains":
         """Give each protein one node."""
         ranges = np.tile(np.array([1, MAX_SEQUENCE_LENGTH], np.int32), (proteins, 1))
-        return cls(np.arange(proteins, dtype=Protein), ranges, np.arange(proteins, dtype=Node))
+        numbers: NDArray = np.arange(proteins, dtype=np.int32)
+        return cls(numbers, ranges, numbers, ranges)
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -86,6 +90,16 @@ class Domains:
             queries_too: The queries are this database's proteins, and become nodes as well.
         """
         return self._placed(pairs, queries_too)[:3]
+
+    def on_cores(self, nodes: Array, ranges: Array) -> Array:
+        """Return from 0 to 1 how far hits on nodes meet the part that their neighbours share."""
+        xp, core, one, other = namespace(nodes), self.cores[nodes], ranges[:, 2], ranges[:, 3]
+        first, last = xp.minimum(one, other), xp.maximum(one, other)
+        shared = xp.minimum(last, core[:, 1]) + 1 - xp.maximum(first, core[:, 0])
+        spare = (last - first - xp.abs(ranges[:, 1] - ranges[:, 0])).clip(0) * (ranges[:, 0] > 0)
+        around = (first < core[:, 0]) & (last > core[:, 1])  # It may skip an inserted core.
+        share = (shared - spare * around) / (xp.minimum(last - first, core[:, 1] - core[:, 0]) + 1)
+        return xp.where(first > 0, ((share - _OFF_CORE) / (_MOST - _OFF_CORE)).clip(0, 1), 1.0)
 
     def parted(self, pairs: Pairs) -> tuple[Pairs, NDArray]:
         """Return a row for each node that a query's hit joins, with its share of both ranges."""

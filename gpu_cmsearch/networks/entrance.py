@@ -33,13 +33,19 @@ class Entrance:
     weighting: Weighting
     threshold: float
 
-    def edges(self, tables: Iterable[Pairs], structure_hits: Pairs | None, rows: int) -> Csr:
-        """Return the (rows, n) weights of the queries' hits."""
-        edges = self.hit_matrix(tables, rows, self.weighting.sequence)
+    def edges(
+        self, tables: Iterable[Pairs], structure_hits: Pairs | None, rows: int, onward: bool = True
+    ) -> Csr:
+        """Return the (rows, n) weights of the queries' hits.
+
+        With `onward`, these are to pass scores on. A hit beside its target's core, as on a domain
+        that no other protein has, then has none: it says nothing of the target's neighbours.
+        """
+        edges = self.hit_matrix(tables, rows, self.weighting.sequence, onward=onward)
         if structure_hits is None:
             return edges
         weigh = self.weighting.query_structure
-        return larger(edges, self.hit_matrix([structure_hits], rows, weigh, twins=True))
+        return larger(edges, self.hit_matrix([structure_hits], rows, weigh, True, onward))
 
     def hit_matrix(
         self,
@@ -47,13 +53,17 @@ class Entrance:
         rows: int,
         value: Callable[[Pairs], Array],
         twins: bool = False,
+        onward: bool = False,
     ) -> Csr:
         """Return the (rows, n) largest positive `value` that any table gives a node or twin."""
         matrices, shape = [], (rows, len(self.degrees))
         for table in tables:
             row, query, target = self.domains.place(table, queries_too=False)
+            values = value(table)[row]
+            if onward and table.ranges is not None:
+                values = values * self.domains.on_cores(target, table.ranges[row])
             target = target + len(self.domains) if twins else target
-            matrices.append(from_entries(query, target, value(table)[row], shape))
+            matrices.append(from_entries(query, target, values, shape))
         if matrices:
             return larger(*matrices)
         nobody = namespace(self.degrees).zeros(0, np.int32)

@@ -91,7 +91,7 @@ class Finder:
 
         pairs, structure_hits = to_device((queries.pairs, queries.structure_hits), xp)
         tables, rows = networks.edge_tables(replace(queries, pairs=pairs), xp), len(queries)
-        direct = [self.entrance.edges(tables, structure_hits, rows)]
+        direct = [self.entrance.edges(tables, structure_hits, rows, way) for way in (True, False)]
         direct += [
             self.entrance.hit_matrix(pairs, rows, v) for v in (weighting.certainty, inverse_evalues)
         ]
@@ -106,12 +106,14 @@ class Finder:
         """Yield the candidates of queries that are known by their (queries, n) edges alone."""
         edges = to_device(edges, self.backend.xp)
         nothing = kept(edges, edges.data < 0)
-        return self._find([edges, nothing, nothing], (), np.ones(edges.shape[0], int), pool)
+        return self._find([edges, edges, nothing, nothing], (), np.ones(edges.shape[0], int), pool)
 
     def _find(
         self, direct: list[Csr], among: tuple[Pairs, ...], runs: NDArray, pool: int, strong: int = 0
     ) -> Iterator[Candidates]:
-        """`runs` are the numbers of rows that stay together."""
+        """`direct` are the edges that pass scores on, and then what `Candidates` holds of direct
+        hits. `runs` are the numbers of rows that stay together.
+        """
         networks, edges, xp = self.networks, direct[0], self.backend.xp
         pool = min(max(pool, POOL), len(networks.targets))
         seeds = self.entrance.starts(edges, self.options.neighbours)
@@ -130,7 +132,7 @@ class Finder:
         firsts = offsets(runs).tolist()
         for block in split(runs, max(1, self.backend.block_cells // pool)):
             rows = slice(firsts[block.start], firsts[block.stop])
-            linked = (through(some_rows(matrix, rows), self._links) for matrix in direct)
+            linked = (through(some_rows(matrix, rows), self._links) for matrix in direct[1:])
             weights, certain, inverse, *alike = linked
             pinned = nearest(weights, POOL, np.inf)
             if strong:

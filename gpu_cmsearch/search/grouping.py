@@ -16,12 +16,13 @@ CONFIDENT = -np.log(0.01)
 """-ln E of an alignment that shows a domain."""
 
 # In residues.
-_SHORTEST = 25  # Of a weak region, and of an inserted one.
+_SHORTEST, _LEAST_ROOM = 25, 40  # Of a weak region; and what a host must be longer than its target.
 _FLANK = 10  # Of a host, on either side of an inserted region.
 _WEAK_REACH = 120  # Weak alignments are short, so two that are this near may be of one domain.
 _LONGEST_INSERT = 800
 _SLACK = 30  # By which pieces of one alignment may be off its diagonal, or overlap.
 
+_ABUTTING = 7  # Nats. A piece that goes on where another ends was not picked from a database.
 _WIDER_SHARE = 0.2  # Of a region's members, those that must reach a residue for it to be included.
 _END = 2**30
 
@@ -88,12 +89,13 @@ def _chain(
         along = ours >= 0 and abs(ours - theirs) <= _SLACK + ours // 8 and theirs >= 0
         after = -_LONGEST_INSERT <= ours <= _SLACK and min(ours, 0) - 2 * _SLACK <= theirs
         shorter = min(ranges[a, 3] - ranges[a, 2], ranges[b, 3] - ranges[b, 2])
-        after &= theirs <= min(_SLACK, shorter // 3) and weaker >= 0
+        after &= 2 * theirs <= shorter and weaker >= 0
         if pair[a] != pair[b] or not (ranges[a, 2] and ranges[b, 2] and (along or after)):
             start = at
             continue
         best = a if strength[a] >= strength[b] else b
-        gain[best] = gain[a] + weaker * after
+        new = weaker * (1 - max(theirs, 0) / (shorter + 1)) + _ABUTTING * (abs(theirs) <= _SLACK)
+        gain[best] = gain[a] + new * after
         for k in (0, 2):
             ranges[best, k] = min(ranges[a, k], ranges[b, k])
             ranges[best, k + 1] = max(ranges[a, k + 1], ranges[b, k + 1])
@@ -138,7 +140,7 @@ def _shared(region: Any, first: int, last: int) -> int:
 @allocating_kernel
 def _holds(first: int, last: int, room: int, inner_first: int, inner_last: int) -> bool:
     """Tell whether an alignment reaches around a range, with so much room that it may skip it."""
-    fits = room >= max(_SHORTEST, 0.6 * (inner_last + 1 - inner_first))
+    fits = room >= max(_LEAST_ROOM, 0.6 * (inner_last + 1 - inner_first))
     return fits and first + _FLANK <= inner_first and inner_last + _FLANK <= last
 
 
@@ -168,6 +170,13 @@ def _open(found: NDArray, size: int, firm: int, hit: NDArray, lead: int, confide
                 high, after = other.first - 1, at
     if 2 * covered >= length or low > last or high < first:
         return False
+    first, last = max(first, low), min(last, high)
+    for other in found[:size]:
+        inside = first < other.first and other.last < last
+        if _shared(other, first, last) > 0 and not (
+            inside or other.first < first <= last < other.last
+        ):
+            return False
     if not confident and size:
         near = (before >= firm and first - low < _WEAK_REACH) or (
             after >= firm and high - last < _WEAK_REACH
@@ -175,7 +184,7 @@ def _open(found: NDArray, size: int, firm: int, hit: NDArray, lead: int, confide
         if near or length - covered < _SHORTEST:
             return False
     new = found[size]
-    new.first, new.last = max(first, low), min(last, high)
+    new.first, new.last = first, last
     new.room, new.lead, new.inserted = max(room, 0), lead, host >= 0
     if host >= 0:
         found[host].room -= length

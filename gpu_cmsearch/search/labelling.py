@@ -11,9 +11,9 @@ from gpu_cmsearch.runtime.sparse import entry_rows
 
 
 def labelled_nodes(networks: Networks, codes: Sequence[str]) -> NDArray[np.bool_]:
-    """Mark all nodes but those, such as a fusion partner's, whose neighbours are of other folds.
+    """Mark each protein's nodes whose neighbours are of its fold; failing that, of no other.
 
-    Only proteins of one domain vote, and at least one node of each protein keeps its label.
+    So a fusion partner goes without the label. Only proteins of one domain vote.
     """
     domains, nodes, delta = networks.domains, networks.structure_nodes, networks.delta
     if not (domains.any_cut and any(codes)):
@@ -22,6 +22,7 @@ def labelled_nodes(networks: Networks, codes: Sequence[str]) -> NDArray[np.bool_
     row, other = entry_rows(delta), delta.indices
     votes = delta.data * np.where(folds[row] == folds[other], 1, -1)
     votes *= (folds[other] >= 0) & ~cut[other]
-    foreign = np.zeros(len(domains), bool)
-    foreign[nodes] = np.bincount(row, votes, len(nodes)) < 0
-    return ~foreign | (np.bincount(domains.owners, ~foreign) == 0)[domains.owners]
+    verdict, best = np.zeros(len(domains)), np.full(len(codes), -1.0)
+    verdict[nodes] = np.sign(np.bincount(row, votes, len(nodes)))
+    np.maximum.at(best, domains.owners, verdict)
+    return verdict == best[domains.owners]

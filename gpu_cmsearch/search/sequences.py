@@ -36,6 +36,7 @@ from gpu_cmsearch.similarity.matching import Gauged, Matcher, Subjects, block_re
 _MOST_QUERIES = 2048
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
 _FURTHER_PVALUE = 1e-4  # Of a pair's alignments after its best.
+_SHORTEST_PART = 30  # Residues. Less may be a stray end of the domain beside it.
 _SURE_PVALUE = 1e-8  # Chance must not choose a stretch, or its shortness would flatter the hit.
 
 
@@ -124,20 +125,21 @@ class SequenceEntry:
         stretches, stretch = judged(lengths, query, found.ranges, regions)
 
         counts = np.bincount(stretches.query, minlength=len(lengths))
-        changed = (counts > 1) | (np.bincount(scanned.query, minlength=len(lengths)) > 1)
-        anew = changed[stretches.query]
-        again = matcher.fit(
-            self._excerpts(masked, sequences, Stretches(*(a[anew] for a in stretches)))
-        )
+        spans = np.bincount(scanned.query, minlength=len(lengths))
+        anew = ((counts > 1) | (spans > 1))[stretches.query]
+        apart = anew[stretch] & (stretch >= 0)
+        parts = Stretches(*(column[anew] for column in stretches))
+        again = matcher.fit(self._excerpts(masked, sequences, parts))
         value = np.empty(len(query))
         for some, rows, at in (
-            (gauged, ~changed[query], found.window),
-            (again, changed[query], np.cumsum(anew)[stretch] - 1),
+            (gauged, ~apart, found.window),
+            (again, apart, np.cumsum(anew)[stretch] - 1),
         ):
             pairs = tuple(column[rows] for column in (at, found.subject, found.score, found.table))
             value[rows] = to_host(matcher.confirmed(some, *to_device(pairs, xp)))
         ends = query.astype(Protein), self.subjects.numbers[found.subject]
-        hits = Pairs(Kind.PVALUE, *ends, (value * counts[query]).clip(max=1), found.ranges)
+        whole = value * np.where(apart, counts[query], spans[query])
+        hits = Pairs(Kind.PVALUE, *ends, whole.clip(max=1), found.ranges)
         hits = hits.select(value <= matcher.weakest)
         copies = self._copies(*to_host(matcher.copies(plain, digests)), hits, lengths)
         hits = stacked(Kind.PVALUE, [hits, copies])
@@ -194,7 +196,9 @@ class SequenceEntry:
             ranges[:, 2:] = parts.excerpts.residues(part[job, None], ranges[:, 2:])
             order = np.lexsort((-score, pair[job]))
             lead = order[np.diff(pair[job][order], prepend=-1) != 0]
-            score[lead] = np.maximum(score[lead], found.score[best][pair[job[lead]]])
+            whole_scores = np.maximum(score[lead], found.score[best][pair[job[lead]]])
+            score *= ranges[:, 1] - ranges[:, 0] >= _SHORTEST_PART
+            score[lead] = whole_scores
             both = zip(
                 (column[whole] for column in found), kept(*(*ends, score, ranges)), strict=True
             )

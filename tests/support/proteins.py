@@ -133,6 +133,13 @@ def fused(rng, *parts):
     return Chain("".join(part.sequence for part in parts), xyz)
 
 
+def inserted(rng, host, guest, at):
+    """Put one chain into another, after so many residues."""
+    both, ends = fused(rng, host, guest), (len(host), len(host) + len(guest))
+    order = np.r_[:at, ends[0] : ends[1], at : ends[0]]
+    return Chain("".join(both.sequence[n] for n in order), both.xyz[order])
+
+
 def make_families(families, members, *, seed=0, lengths=(60, 90), mutation=0.3, noise=1.0):
     """Return chains by id."""
     rng = np.random.default_rng(seed)

@@ -16,7 +16,7 @@ from gpu_cmsearch.runtime.threads import thread_map
 
 _SEQUENCE_COLUMNS = ["target", "", "query", "", "E-value", "score"]
 _DOMAIN_COLUMNS = ["target", "", "", "query", "", "", "E-value", "score", *[""] * 4, "i-Evalue"]
-_DOMAIN_SCORE = 13
+_DOMAIN_VALUES = 12, 13  # The domain's own E-value and score.
 _DOMAIN_RANGES = (15, 16, 17, 18)  # In the model, then in the sequence.
 _NOT_ROWS = r"#(?:\s|---)|\s*$"  # `#name` can be an id.
 _HEADER = "# target name"
@@ -43,17 +43,17 @@ def read(text: Text, request: Request) -> Reading:
     names = _DOMAIN_COLUMNS if domains else _SEQUENCE_COLUMNS
     value = choose_value(text, names, request, native="evalue")
     layout = Layout(names.index("query"), 0, value, _DOMAIN_RANGES if domains else ())
-    used = layout.used + [_DOMAIN_SCORE] * domains
+    used = layout.used + [*_DOMAIN_VALUES] * domains
     comments: list[str] = []
-    domain_scores = [np.zeros(0)]
+    domain_scores = [np.zeros((2, 0))]
 
     def parse(block: Block) -> tuple[Part, Lines, NDArray[np.float64]]:
         lines = Lines.of(text, block).after(start - 1)
         if lines.any_starts_with(b"# \t\n"):
             lines = lines.without(_NOT_ROWS)
         cells = lines.split_on_spaces(used, 22 if domains else 18, free_text=True)
-        scores = lines.to_numbers(cells[_DOMAIN_SCORE], "a score") if domains else np.zeros(0)
-        return lines.to_part(cells, layout), lines, scores
+        own = [lines.to_numbers(cells[at], "a number") for at in _DOMAIN_VALUES if domains]
+        return lines.to_part(cells, layout), lines, np.reshape(own, (2, len(own and own[0])))
 
     def parts() -> Iterator[Part]:
         for part, lines, scores in thread_map(parse, text.blocks):
@@ -66,7 +66,7 @@ def read(text: Text, request: Request) -> Reading:
     if domains:
         hits = _orient_ranges(text, hits, comments)
     if domains and value.name != "i-Evalue":
-        hits = _with_best_domain(hits, np.concatenate(domain_scores))
+        hits = _by_domain(hits, *np.hstack(domain_scores))
     return Reading(hits, "HMMER --domtblout" if domains else "HMMER --tblout", str(value))
 
 
@@ -89,8 +89,8 @@ def _orient_ranges(text: Text, hits: Hits, comments: Sequence[str]) -> Hits:
     return hits
 
 
-def _with_best_domain(hits: Hits, scores: NDArray[np.float64]) -> Hits:
-    """Give all rows of a pair its best domain's range, since they share one value.
+def _by_domain(hits: Hits, evalues: NDArray[np.float64], scores: NDArray[np.float64]) -> Hits:
+    """Leave the whole sequence's value to its best domain, and give the others their own.
 
     Otherwise a stray weak domain would stand for the pair as often as the one that earned it.
     """
@@ -102,4 +102,6 @@ def _with_best_domain(hits: Hits, scores: NDArray[np.float64]) -> Hits:
     best = np.flatnonzero(first)
     rows = np.flatnonzero(is_best)
     best[pair[rows]] = rows
-    return replace(hits, ranges=hits.ranges[best[pair]])
+    sign, is_best = hits.kind.sign, best[pair] == np.arange(len(hits))
+    own = np.maximum(evalues if sign > 0 else -scores, np.nextafter(sign * hits.value, np.inf))
+    return replace(hits, value=np.where(is_best, hits.value, sign * own))

@@ -26,7 +26,12 @@ def pack_index(index: Index) -> dict[str, Any]:
             "delta": networks.delta,
             "links": networks.links,
             "targets": networks.targets,
-            "domains": {"owners": domains.owners, "ranges": domains.ranges, "hosts": domains.hosts},
+            "domains": {
+                "owners": domains.owners,
+                "ranges": domains.ranges,
+                "hosts": domains.hosts,
+                "cores": domains.cores,
+            },
             "weighting/sequences": weighting.sequences,
             "weighting/structures": weighting.structures,
             "weighting/score_zero": weighting.score_zero,
@@ -55,7 +60,7 @@ def read_index(group: Group, options: Options, proteins: Group) -> Index:
     sizes = map(stored["weighting"].value, ("sequences", "structures", "score_zero", "score_unit"))
     domains = Domains.whole(gamma.shape[0])  # As in any index of format 1 that is not stale.
     if "ranges" in stored["domains"]:
-        domains = Domains(*map(stored["domains"].array, ("owners", "ranges", "hosts")))
+        domains = Domains(*map(stored["domains"].array, ("owners", "ranges", "hosts", "cores")))
     rules = Weighting(options.preset, *sizes), stored.value("sequence_threshold")
     networks = Networks(gamma, delta, links, stored.array("targets"), domains, *rules, space)
     return Index(options, networks, read_ranker(group["ranker"]))
