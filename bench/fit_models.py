@@ -6,13 +6,14 @@ The proteins on which `bench.models` reports take no part.
 import json
 import sys
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.cath import read_cath, reported
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.evaluation.fold import Fold, material_for, ranked
 from gpu_cmsearch.evaluation.validation import deal
@@ -26,6 +27,7 @@ from gpu_cmsearch.modelling.templates import ENVIRONMENTS, Library, match
 from gpu_cmsearch.modelling.trace import build_trace
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.similarity.comparisons import Work
+from tests.support.proteins import fused
 
 COUNTED_PROTEINS = 3000
 TEMPLATES = 3  # Of each query's top ten, at random.
@@ -62,10 +64,20 @@ def fit_logistic(table: NDArray, truth: NDArray, weights: NDArray) -> NDArray:
     return found
 
 
+def spliced(rng: np.random.Generator, own: Chain, other: Chain) -> Chain:
+    """Put some of another domain in place of one end, so that templates have room to run on."""
+    kept = np.arange(len(own))[:: rng.choice([1, -1])][: int(len(own) * rng.uniform(0.6, 1))]
+    parts = (
+        own.part(np.sort(kept)),
+        other.part(np.arange(min(len(other), len(own) - len(kept) + 15))),
+    )
+    return fused(rng, *parts[:: 1 if kept[0] == 0 else -1])
+
+
 def main(data: Path) -> None:
     whole = read_cath(data)
     sources = whole.split(reported(whole))[0]
-    options, held = Options.of(), deal(sources, 16, 1) == 0
+    options, held = Options.of(), deal(sources, 10, 1) == 0
     material = material_for(sources, options, Work("numpy"))
     fold = Fold(sources, held, options, get_backend("numpy"), TOP, material=material)
     unfitted = np.zeros(FEATURES, np.float32)
@@ -85,6 +97,11 @@ def main(data: Path) -> None:
             sources.chains[fold.held[number]],
             [],
         )
+        if number % 8 == 0:
+            native = spliced(
+                np.random.default_rng(number), native, sources.chains[fold.held[number - 1]]
+            )
+            query = replace(query, sequence=native.sequence)
         aligners = Aligners(query, templates, library)
         for template in templates:
             evidence, xyz = aligners.align(template), fold.rest.chains[template].xyz

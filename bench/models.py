@@ -1,11 +1,12 @@
 """The quality and speed of models on cath10k: `python -m bench.models DATA [PART ...]`.
 
 The parts are `quality` (table 2, and figure 4 as models.png), `agreement` (with the TMscore
-program, and the geometry) and `speed`.
+program, and the geometry), `joined` (domains in twos and threes) and `speed`.
 """
 
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ import gemmi
 import numpy as np
 from scipy.spatial import KDTree
 
-from bench.cath import FOLDS, SEED, read_cath, reported
+from bench.cath import FOLDS, SEED, labels, read_cath, reported
 from bench.commands import run
 from gpu_cmsearch.cli.console import show_progress
 from gpu_cmsearch.cli.model_report import print_models
@@ -25,13 +26,14 @@ from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.database import Database
 from gpu_cmsearch.database.modelling import predict
 from gpu_cmsearch.evaluation.models import FIRST, evaluate_models
+from gpu_cmsearch.evaluation.validation import deal
 from gpu_cmsearch.io.models import write_models
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder
-from gpu_cmsearch.modelling.scores import score_model
+from gpu_cmsearch.modelling.scores import residue_scores, score_model
 from gpu_cmsearch.report.figure import save_figure
 from gpu_cmsearch.report.models import figures
-from tests.support.proteins import pdb_text, sequences, write_fasta, write_text
+from tests.support.proteins import atom_lines, fused, sequences, write_fasta, write_text
 from tests.support.tmscore import run_tmscore
 
 
@@ -53,9 +55,11 @@ def quality(sources: Sources) -> None:
 
 
 @contextmanager
-def held_out(sources: Sources, count: int) -> Iterator[tuple[Path, dict[str, Chain]]]:
+def held_out(
+    sources: Sources, count: int, tuning: bool = False
+) -> Iterator[tuple[Path, dict[str, Chain]]]:
     """Yield a database without the reported fold, in a folder of its own, and some of that fold."""
-    held = reported(sources)
+    held = deal(sources, FOLDS, SEED) == 1 if tuning else reported(sources)
     rest = sources.split(held)[0]
     some = np.random.default_rng(0).permutation(np.flatnonzero(held))[:count]
     with tempfile.TemporaryDirectory() as folder:
@@ -83,10 +87,11 @@ def agreement(sources: Sources) -> None:
         errors, steps, clashes = [], [], 0
         for prediction in predictions:
             [model] = (path.with_name("models") / prediction.query).glob("*/model.pdb")
-            native = write_text(model.with_name("native.pdb"), pdb_text(natives[prediction.query]))
+            residues = prediction.models[0].model.residues
+            lines = atom_lines(natives[prediction.query].part(residues - 1), first=residues[0])
+            native = write_text(model.with_name("native.pdb"), "".join(lines))
             errors.append(np.subtract(run_tmscore(model, native), prediction.models[0].scores))
             xyz = np.array([r[0].pos.tolist() for r in gemmi.read_structure(str(model))[0][0]])
-            assert len(xyz) == len(natives[prediction.query])
             steps += np.linalg.norm(np.diff(xyz, axis=0), axis=1).tolist()
             clashes += len(KDTree(xyz).query_pairs(3.0))
         largest = ", ".join(f"{error:.4f}" for error in np.abs(errors).max(axis=0))
@@ -110,6 +115,45 @@ def _on_themselves(database: Database) -> None:
         )
 
 
+def joined(sources: Sources, tuning: bool = False) -> None:
+    """Model held-out domains alone, and joined in random orientations."""
+    rng, codes = np.random.default_rng(0), labels(Path(sys.argv[1]))
+    folds = {name: code.rsplit(".", 1)[0] for name, code in codes.items()}
+    with held_out(sources, 600, tuning) as (path, natives), Database.open(path) as database:
+        print(
+            "Domains, regions modelled, first models' mean TM-score, its error and bias; residues"
+        )
+        print("that are modelled, on another fold, confident, and misplaced; TM-score by domain")
+        for size in (1, 2, 3):
+            groups = rng.permutation(list(natives)).reshape(-1, size).tolist()
+            chains = {str(n): fused(rng, *map(natives.get, g)) for n, g in enumerate(groups)}
+            true, estimates, residues, by_domain = [], [], np.zeros(4, int), defaultdict(float)
+            for found in predict(database, sequences(chains), natives=chains):
+                group, seen = groups[int(found.query)], set()
+                owners = np.repeat(group, [len(natives[name]) for name in group])
+                for model, *_, scores in found.models:
+                    if model.residues[0] in seen or scores is None:
+                        continue
+                    seen.add(model.residues[0])
+                    true.append(scores.tmscore)
+                    estimates.append(model.estimate)
+                    own = owners[model.residues - 1]
+                    other = np.array([folds[name] != folds[model.template] for name in own])
+                    other &= model.alignment >= 0
+                    native = chains[found.query].xyz[model.residues - 1]
+                    sure = other & (model.confidence >= 0.5)
+                    wrong = sure & (residue_scores(model.chain.xyz, native, 16) < 0.5)
+                    residues += len(own), other.sum(), sure.sum(), wrong.sum()
+                    for name in set(own.tolist()):
+                        part = model.chain.part(np.flatnonzero(own == name))
+                        score = score_model(part, natives[name]) if len(part) > 20 else None
+                        by_domain[name] = max(by_domain[name], score.tmscore if score else 0)
+            errors = np.subtract(estimates, true)
+            figures = np.mean(true), np.abs(errors).mean(), errors.mean()
+            print(size, len(true), *np.round(figures, 3), *residues, end=" ")
+            print(f"{sum(by_domain.values()) / len(natives):.3f}", flush=True)
+
+
 def speed(sources: Sources) -> None:
     with held_out(sources, 200) as (path, natives):
         queries = sequences(natives)
@@ -127,6 +171,6 @@ def _time(database: Path, queries: dict[str, str], name: str) -> str:
 
 if __name__ == "__main__":
     cath = read_cath(Path(sys.argv[1]))
-    parts = {part.__name__: part for part in (quality, agreement, speed)}
+    parts = {part.__name__: part for part in (quality, agreement, joined, speed)}
     for name in sys.argv[2:] or parts:
         parts[name](cath)

@@ -46,3 +46,10 @@ class Chain:
 
     def __len__(self) -> int:
         return len(self.sequence)
+
+    def part(self, residues: NDArray[np.integer]) -> "Chain":
+        """Keep some residues, counted from 0."""
+        sequence = "".join(self.sequence[place] for place in residues.tolist())
+        return Chain(
+            sequence, self.xyz[residues], None if self.plddt is None else self.plddt[residues]
+        )

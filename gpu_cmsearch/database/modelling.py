@@ -1,12 +1,14 @@
-"""Searches a database with sequences, and models each on its best templates."""
+"""Searches a database with sequences, and models each region on its own best templates."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.choices import choose
@@ -23,12 +25,14 @@ from gpu_cmsearch.database.inputs import (
 from gpu_cmsearch.database.searching import Searchable
 from gpu_cmsearch.io.hits.hhr_alignments import read_alignments
 from gpu_cmsearch.modelling import MAX_EVALUE, TOP, Aligner
-from gpu_cmsearch.modelling.aligners import Query
-from gpu_cmsearch.modelling.builder import MAX_QUERY_LENGTH, Builder, for_each_query
-from gpu_cmsearch.modelling.given import by_pair, carry_over
+from gpu_cmsearch.modelling.builder import Builder, for_each_query
+from gpu_cmsearch.modelling.given import by_pair, own_alignments
 from gpu_cmsearch.modelling.prediction import Prediction, RankedModel
-from gpu_cmsearch.modelling.scores import score_model
+from gpu_cmsearch.modelling.regions import Listed, ceilings, listed_regions, modelled
+from gpu_cmsearch.modelling.scores import native_part, score_model
 from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.search.regions import cut
+from gpu_cmsearch.search.searcher import Ranked
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +55,7 @@ def predict(
 
     Args:
         queries: FASTA, or sequences by id.
-        top: The most templates for a query.
+        top: The most templates for a region of a query.
         hhr: Reports of HH-suite, or folders of them, whose alignments compete with the others.
         natives: The queries' true structures, by which models are scored and never chosen.
         aligner: Take this aligner's alignment, in place of the most promising.
@@ -70,47 +74,59 @@ def predict(
     reported = by_pair(reports, list(sequences), sources.ids) if hhr else {}
     truths = _natives(natives, list(sequences), progress)
     batch = database.read_queries(sequences, backend=backend, progress=progress)
-    blocks = database.stream(batch, top=top + _SPARE_HITS, max_evalue=max_evalue, backend=backend)
-    builder = Builder(
-        sources, database.index.networks, embed, backend=backend, profiles=database.profiles
-    )
-    number = {name: i for i, name in enumerate(sources.ids)}
+    blocks = database.ranked(batch, top + _SPARE_HITS, max_evalue, backend)
+    networks = database.index.networks
+    builder = Builder(sources, networks, embed, backend=backend, profiles=database.profiles)
+    library = builder.library
 
-    def work(item: tuple[Query, list[dict[str, Any]]]) -> Prediction:
-        query, rows = item
-        name, hits = rows[0]["query"], {number[row["target"]]: row for row in rows if row["rank"]}
-        templates = [hit for hit in hits if builder.can_use(query, hit)][:top]
+    def model(
+        name: str, hits: Ranked, region: Listed, direct: dict[int, float]
+    ) -> list[RankedModel]:
+        sequence, length = sequences[name], region.bounds[1] + 1 - region.bounds[0]
+        rows = {library.template(int(hits.node[row]), length): row for row in region.rows}
+        templates = [template for template in rows if builder.can_use(length, template)][:top]
+        residues = modelled(sequence, region, templates, library)
+        query = builder.query("".join(sequence[place] for place in residues.tolist()), direct)
         given = {
-            template: [
-                found
-                for row in reported.get(name, {}).get(template, ())
-                if (found := carry_over(row, query.sequence, builder.library.sequence(template)))
-            ]
+            template: own_alignments(reported.get(name, {}), sequence, residues, template, library)
             for template in templates
         }
-        built = builder.build(replace(query, given=given), templates, only)
-        if not built:
-            chains = [sources.chains[hit] for hit in hits]
-            return Prediction(name, [], _reason(query, chains, bool(templates), max_evalue, only))
-        native = truths.get(name)
+        native = truths.get(name) and native_part(sequence, truths[name], residues + 1)
+        most = ceilings(len(sequence), region, residues)
         models = [
             RankedModel(
-                model,
-                hits[template]["rank"],
-                hits[template]["evalue"],
-                score_model(model.chain, native) if native else None,
+                replace(
+                    built, residues=residues + 1, confidence=np.minimum(built.confidence, most)
+                ),
+                int(hits.rank[rows[template]]),
+                float(hits.evalue[rows[template]]),
+                score_model(built.chain, native) if native else None,
             )
-            for template, model in built.items()
+            for template, built in builder.build(
+                replace(query, given=given), templates, only
+            ).items()
         ]
-        if native and models[0].scores is None:
+        return sorted(models, key=lambda found: -found.model.estimate)
+
+    def work(item: tuple[str, Ranked, list[tuple[Listed, dict[int, float]]]]) -> Prediction:
+        name, hits, regions = item
+        if not (models := [found for region in regions for found in model(name, hits, *region)]):
+            return Prediction(
+                name, [], _reason(hits, [r for r, _ in regions], builder, max_evalue, only)
+            )
+        if name in truths and not any(found.scores for found in models):
             logger.warning("%s is not scored: its native structure has another sequence.", name)
-        return Prediction(name, sorted(models, key=lambda found: -found.model.estimate))
+        return Prediction(name, models)
+
+    def items() -> Iterator[Any]:
+        direct = builder.direct_hits(cut(batch, networks).rows)
+        for hits in blocks:
+            own = list(islice(direct, len(hits.owners)))
+            for name, regions in zip(hits.ids, listed_regions(hits), strict=True):
+                yield name, hits, [(region, own[region.number]) for region in regions]
 
     def run() -> Iterator[Prediction]:
-        rows = (row for block in blocks for row in block.to_pylist())
-        listed = (list(group) for _, group in groupby(rows, lambda row: row["query"]))
-        items = zip(builder.prepare(batch), listed, strict=True)
-        for done, prediction in enumerate(for_each_query(work, items), 1):
+        for done, prediction in enumerate(for_each_query(work, items()), 1):
             yield prediction
             progress("Modelling queries", done, len(batch))
 
@@ -132,15 +148,15 @@ def _natives(given: Structures | None, queries: list[str], progress: Progress) -
 
 
 def _reason(
-    query: Query, chains: list[Chain | None], tried: bool, max_evalue: float, only: Aligner | None
+    hits: Ranked, regions: list[Listed], builder: Builder, max_evalue: float, only: Aligner | None
 ) -> str:
-    """Say why a query whose hits have these chains got no model."""
-    if len(query.sequence) > MAX_QUERY_LENGTH:
-        return f"longer than {MAX_QUERY_LENGTH:,} residues: model its domains apart"
-    if not chains:
+    """Say why a query with these regions got no model."""
+    if not regions:
         return f"no hit with an E-value of at most {max_evalue:g}"
-    if not any(chains):
+    lengths = ((r.bounds[1] + 1 - r.bounds[0], row) for r in regions for row in r.rows)
+    tried = [(n, builder.library.template(int(hits.node[row]), n)) for n, row in lengths]
+    if not any(builder.library.chain(template) for _, template in tried):
         return "no hit has coordinates"
-    if not tried:
+    if not any(builder.can_use(*pair) for pair in tried):
         return "too long to align with its hits: model its domains apart"
     return f"no {only} alignment to any template" if only else "no alignment to any template"

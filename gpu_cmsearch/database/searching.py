@@ -27,6 +27,7 @@ from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.candidates import POOL
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.regions import cut
+from gpu_cmsearch.search.searcher import Ranked
 from gpu_cmsearch.similarity.comparisons import Work
 
 if TYPE_CHECKING:
@@ -190,6 +191,13 @@ class Searchable:
         options = self.options.changed(joint=joint, solver=solver)
         search = Search(options, top, max_evalue, backend, progress, scheduler)
         return formatted(form, search.start(self._contents, queries, reading, form))
+
+    def ranked(
+        self, queries: Queries, top: int, max_evalue: float, backend: str
+    ) -> Iterator[Ranked]:
+        """Return the hits of queries that have been read, by number, for `model`."""
+        search = Search(self.options, top, max_evalue, backend, silent)
+        return search.start(self._contents, queries, Reading()).blocks
 
     def explain(
         self,

@@ -163,7 +163,9 @@ def _model_fold(
         number, query = item
         protein = int(fold.held[number])
         lists = [
-            [hit for hit in _hits(listing, number) if builder.can_use(query, hit)][:TOP]
+            [hit for hit in _hits(listing, number) if builder.can_use(len(query.sequence), hit)][
+                :TOP
+            ]
             for listing in listings
         ]
         built = builder.build(query, sorted(set().union(*lists)))

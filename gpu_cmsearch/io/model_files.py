@@ -44,16 +44,25 @@ def model_files(query: str, model: Model) -> dict[str, str]:
     remarks = [
         f"QUERY {query}",
         f"TEMPLATE {model.template}",
+        f"RESIDUES {model.residues[0]} TO {model.residues[-1]} OF THE QUERY",
         f"ESTIMATED TM-SCORE {model.estimate:.3f}",
         "THE B-FACTOR COLUMN HOLDS CONFIDENCE, FROM 0 (NONE) TO 100",
     ]
     standard, no_confidence = template.sequence.translate(_STANDARD), np.zeros(len(template))
     return {
-        "model.pdb": _pdb(chain.sequence, chain.xyz - origin, 100 * model.confidence, remarks),
+        "model.pdb": _pdb(
+            chain.sequence, model.residues, chain.xyz - origin, 100 * model.confidence, remarks
+        ),
         "alignment.fasta": f">{query}\n{ours}\n>{model.template}\n{theirs}\n",
         "alignment.pir": _pir("template", "structure:template.pdb", theirs)
         + _pir("query", "sequence:query", ours),
-        "template.pdb": _pdb(standard, template.xyz - origin, no_confidence, remarks[1:2]),
+        "template.pdb": _pdb(
+            standard,
+            np.arange(1, len(template) + 1),
+            template.xyz - origin,
+            no_confidence,
+            remarks[1:2],
+        ),
         "run_modeller.py": _SCRIPT,
     }
 
@@ -76,16 +85,17 @@ def _pir(code: str, source: str, row: str) -> str:
     return "\n".join([f">P1;{code}", description, *lines, "\n"])
 
 
-def _pdb(sequence: str, xyz: NDArray, values: NDArray, remarks: list[str]) -> str:
+def _pdb(sequence: str, numbers: NDArray, xyz: NDArray, values: NDArray, remarks: list[str]) -> str:
     lines = [
         f"REMARK 999 {text.encode('ascii', 'backslashreplace').decode()}"[:80] for text in remarks
     ]
-    atoms = enumerate(zip(sequence, xyz.tolist(), values.tolist(), strict=True), 1)
-    for number, (letter, (x, y, z), value) in atoms:
-        # Only a template can pass 9,999 residues, by one. Hybrid-36 is the usual way to go on.
-        residue = f"{_NAMES.get(letter, 'UNK')} A{number if number < 10_000 else 'A000':>4}"
+    atoms = zip(sequence, numbers.tolist(), xyz.tolist(), values.tolist(), strict=True)
+    for serial, (letter, number, (x, y, z), value) in enumerate(atoms, 1):
+        # Past 9,999, hybrid-36 is the usual way to go on.
+        place = number if number < 10_000 else np.base_repr(number - 10_000 + 10 * 36**3, 36)
+        residue = f"{_NAMES.get(letter, 'UNK')} A{place:>4}"
         lines.append(
-            f"ATOM  {number:5}  CA  {residue}    {x:8.3f}{y:8.3f}{z:8.3f}  1.00{value:6.2f}"
+            f"ATOM  {serial:5}  CA  {residue}    {x:8.3f}{y:8.3f}{z:8.3f}  1.00{value:6.2f}"
             "           C  "
         )
     return "\n".join([*lines, f"TER   {len(sequence) + 1:5}      {residue}", "END\n"])

@@ -18,6 +18,7 @@ TABLE = "models.tsv"
 COLUMNS = (
     *("query", "model", "template", "estimated_tmscore", "coverage", "identity", "hit_rank"),
     *("evalue", "aligner", "via", "tmscore", "gdt_ha", "rmsd", "folder", "note"),
+    *("query_start", "query_end"),
 )
 _PARTIAL = ".partial"
 _LONGEST_NAME = 80
@@ -104,5 +105,7 @@ def _row(found: "RankedModel") -> dict[str, object]:
         "evalue": f"{found.evalue:.3g}",
         "aligner": model.aligner,
         "via": model.via,
+        "query_start": model.residues[0],
+        "query_end": model.residues[-1],
         **{name: f"{value:.3f}" for name, value in (shares | scores).items()},
     }

@@ -51,7 +51,7 @@ class Query:
     """A sequence, and what is known of it apart from any ranking of templates.
 
     Attributes:
-        hits: 1 / E of its direct hits by protein, the strongest first.
+        hits: 1 / E of its direct hits by template, the strongest first.
         given: The user's alignments by template.
     """
 
@@ -100,7 +100,7 @@ class Aligners:
         self._vias = {template: self._intermediates(template) for template in templates}
         pairs = [(via, template) for template, vias in self._vias.items() for via in vias]
         library.profiles([*templates, *(via for via, _ in pairs)])
-        pairs = [pair for pair in pairs if library.sources.chains[pair[0]]]
+        pairs = [pair for pair in pairs if library.chain(pair[0])]
         shapes = [(library.shape(via), library.shape(template)) for via, template in pairs]
         self._matches = dict(zip(pairs, match(shapes), strict=True))
 
@@ -149,7 +149,11 @@ class Aligners:
         """Take the strongest direct hits, and first those that are neighbours of the template."""
         library = self._library
         longest = max(len(self.codes), len(library.sequence(template)))
-        hits = [hit for hit in self.query.hits if hit != template and library.fits(longest, hit)]
+        hits = [
+            hit
+            for hit in self.query.hits
+            if library.protein(hit) != library.protein(template) and library.fits(longest, hit)
+        ]
         neighbours = set(library.neighbours(template))
         near = [hit for hit in hits if hit in neighbours][: _INTERMEDIATES - 1]
         return list(dict.fromkeys(near + hits))[:_INTERMEDIATES]
@@ -161,7 +165,7 @@ class Aligners:
         """
         library, first = self._library, self._by_profile(via)
         profile = library.profile(template)
-        if not library.sources.chains[via]:
+        if not library.chain(via):
             second = profile.align(encode(library.sequence(via)))
             return first @ second, float(second.max(axis=0).mean()) * _BY_SEQUENCE_SHARE
         tmscore, theirs, ours, closeness = self._matches[via, template]

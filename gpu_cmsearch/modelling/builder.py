@@ -1,7 +1,8 @@
 """Makes the model of a query on a template, from the alignment that promises most."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.modelling import Aligner
 from gpu_cmsearch.modelling.aligners import Aligners, Query, embedder
-from gpu_cmsearch.modelling.confidence import confidence, features
+from gpu_cmsearch.modelling.confidence import confidence, features, reliability
 from gpu_cmsearch.modelling.parameters import Parameters, fitted
 from gpu_cmsearch.modelling.templates import Library
 from gpu_cmsearch.modelling.trace import build_trace
@@ -23,21 +24,19 @@ from gpu_cmsearch.runtime.threads import one_blas_thread, thread_map
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_QUERY_LENGTH = 9_999
-"""A PDB file numbers no more residues."""
-
 _WEAKEST_HIT = 0.1  # 1 / E.
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A query's C-alphas, built on one template.
+    """The C-alphas of a region of a query, built on one template.
 
     Attributes:
         template: Its id. Likewise `via`, which is "" unless the aligner is `intermediate`.
-        structure: The template's chain, in whose frame the model lies.
-        alignment: The residue of `structure` for each of the query's, or -1.
+        structure: The template's chain or its domain, in whose frame the model lies.
+        alignment: The residue of `structure` for each of those of `chain`, or -1.
         confidence: Each residue's predicted term of the TM-score, from 0 to 1.
+        residues: Each one's number in the whole query, from 1.
     """
 
     template: str
@@ -47,6 +46,7 @@ class Model:
     alignment: Alignment
     chain: Chain
     confidence: NDArray[np.float32]
+    residues: NDArray[np.intp]
 
     @property
     def estimate(self) -> float:
@@ -55,7 +55,7 @@ class Model:
 
     @property
     def coverage(self) -> float:
-        """The share of the query that is aligned."""
+        """The share of `chain` that is aligned."""
         return float((self.alignment >= 0).mean())
 
     @property
@@ -82,37 +82,43 @@ class Builder:
         self.library = Library(sources, networks, tables or fitted(), profiles)
         self._embedder = embedder(embed, backend) if embed else None
 
-    def prepare(self, queries: Queries) -> Iterator[Query]:
-        """Yield each query with its direct hits."""
+    def direct_hits(self, queries: Queries) -> Iterator[dict[int, float]]:
+        """Yield 1 / E of each query's direct hits by node, the strongest first."""
         networks = self.library.networks
         hits = networks.entrance.hit_matrix(
             queries.pairs, len(queries), networks.weighting.certainty
         )
-        for number, sequence in enumerate(queries.sequences):
-            row = slice(*hits.indptr[number : number + 2])
-            proteins, strongest = networks.domains.owners[hits.indices[row]], dict[int, float]()
-            found = zip(proteins.tolist(), hits.data[row].tolist(), strict=True)
-            for protein, value in sorted(found, key=lambda hit: -hit[1]):
-                if value >= _WEAKEST_HIT:
-                    strongest.setdefault(protein, value)
-            yield Query(sequence, strongest)
+        for row in (slice(*ends) for ends in pairwise(hits.indptr.tolist())):
+            found = zip(hits.indices[row].tolist(), hits.data[row].tolist(), strict=True)
+            yield {n: e for n, e in sorted(found, key=lambda hit: -hit[1]) if e >= _WEAKEST_HIT}
 
-    def can_use(self, query: Query, template: int) -> bool:
+    def query(self, sequence: str, direct: Mapping[int, float]) -> Query:
+        """Return a sequence with its direct hits as templates."""
+        hits: dict[int, float] = {}
+        for node, value in direct.items():
+            hits.setdefault(self.library.template(node, len(sequence)), value)
+        return Query(sequence, hits)
+
+    def prepare(self, queries: Queries) -> Iterator[Query]:
+        """Yield each query whole, with its direct hits."""
+        return map(self.query, queries.sequences, self.direct_hits(queries))
+
+    def can_use(self, length: int, template: int) -> bool:
         """Tell whether the template has coordinates, and the pair is within the limits of size."""
-        length, library = len(query.sequence), self.library
-        has_chain = library.sources.chains[template] is not None
-        return has_chain and length <= MAX_QUERY_LENGTH and library.fits(length, template)
+        return self.library.chain(template) is not None and self.library.fits(length, template)
 
     def build(
         self, query: Query, templates: Sequence[int], only: Aligner | None = None
     ) -> dict[int, Model]:
         """Return a model for each usable template that some aligner, or the `only` one, aligns."""
         library, models = self.library, {}
-        templates = [template for template in templates if self.can_use(query, template)]
+        templates = [
+            template for template in templates if self.can_use(len(query.sequence), template)
+        ]
         aligners = Aligners(query, templates, library, self._embedder)
         ids, weights = library.sources.ids, library.tables.confidence
         for template in templates:
-            structure = library.sources.chains[template]
+            structure = library.chain(template)
             assert structure is not None
             evidence = aligners.align(template)
             candidates = [found for found in evidence.candidates if only in (None, found.aligner)]
@@ -122,14 +128,19 @@ class Builder:
                 confidence(
                     features(found.alignment, evidence, aligners, library, template), weights
                 )
+                * reliability(found.alignment, structure)
                 for found in candidates
             ]
             best = int(np.argmax([prediction.sum() for prediction in predictions]))
             alignment, aligner, via = candidates[best]
             chain = Chain(query.sequence, build_trace(alignment, structure.xyz))
-            name = ids[via] if via >= 0 else ""
+            name, through = (
+                ids[library.protein(template)],
+                ids[library.protein(via)] if via >= 0 else "",
+            )
+            residues = np.arange(1, len(chain) + 1)
             models[template] = Model(
-                ids[template], structure, aligner, name, alignment, chain, predictions[best]
+                name, structure, aligner, through, alignment, chain, predictions[best], residues
             )
         return models
 

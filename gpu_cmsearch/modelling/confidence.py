@@ -7,18 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.align.posterior import Alignment
+from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.modelling.aligners import EXTRA_PAIRS, Aligners, Evidence
 from gpu_cmsearch.modelling.templates import USUAL_BURIAL, Library
 from gpu_cmsearch.runtime.jit import fast_math_kernel
 
-FEATURES = 20
+FEATURES = 24
 
 # These shape the features, so the weights in `parameters` must be fitted again if they change.
-_WINDOW = 4  # Residues on either side that are averaged.
+_WINDOW, _WIDE = 4, 20  # Residues on either side that are averaged.
 _FAR_FROM_GAP, _FAR_FROM_END = 6, 8  # Residues. Further ones all count alike.
 _SHORTEST, _USUAL_LENGTH, _LONGEST = 30, 150, 1000
 _SCORE_UNIT = 20  # Nats. Past this a whole alignment's score counts by its logarithm.
 _FADING = 4  # Residues from the nearest pair at which the whole alignment's features are halved.
+
+_PLDDT = 30, 90  # Where a residue says nothing, and where it is as good as seen. By judgement.
 
 
 def features(
@@ -37,6 +40,15 @@ def features(
 def confidence(table: NDArray[np.float32], weights: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return the prediction from 0 to 1 for each row of features."""
     return 1 / (1 + np.exp(-(table @ weights).clip(-30, 30)))
+
+
+def reliability(alignment: Alignment, template: Chain) -> NDArray[np.float32]:
+    """Return from 0 to 1 how far a predicted template can be trusted, at or near each residue."""
+    if template.plddt is None:
+        return np.ones(len(alignment), np.float32)
+    paired = np.flatnonzero(alignment >= 0)
+    plddt = np.interp(np.arange(len(alignment)), paired, template.plddt[alignment[paired]])
+    return np.interp(plddt, _PLDDT, (0, 1)).astype(np.float32)
 
 
 @fast_math_kernel
@@ -74,9 +86,13 @@ def _features(
         sureness[1],
     )
     size = np.log(min(max(length, _SHORTEST), _LONGEST) / _USUAL_LENGTH)  # d0 grows with it.
+    before = np.cumsum(odds)
     out = np.empty((length, FEATURES), np.float32)
     for i in range(length):
         near, j = slice(max(i - _WINDOW, 0), i + _WINDOW + 1), alignment[i]
+        wide = slice(max(i - _WIDE, 0), i + _WIDE + 1)
+        # An alignment that has run on into another domain gains little from there to its end.
+        outward = min(before[i], before[-1] - before[i])
         own = (
             1.0,
             size,
@@ -89,6 +105,10 @@ def _features(
             np.log1p(inside[i]),
             np.log1p(outside[i]),
             np.log1p(min(i, length - 1 - i, _FAR_FROM_END)),
+            backing[wide].mean(),
+            odds[wide].mean(),
+            identical[wide].sum() / len(odds[wide]),
+            np.arcsinh(_WINDOW * outward / _SCORE_UNIT),
         )
         for k, value in enumerate(own):
             out[i, k] = value

@@ -13,6 +13,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import positions
 from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.modelling.aligners import Given
+from gpu_cmsearch.modelling.templates import Library
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +63,25 @@ def by_pair(
     for row in usable:
         groups[query[row.query]][int(number[row.template])].append(row)
     return groups
+
+
+def own_alignments(
+    reported: Mapping[int, list[Reported]],
+    query: str,
+    residues: NDArray,
+    template: int,
+    library: Library,
+) -> list[Given]:
+    """Return a query's alignments with a template, as far as they pair some of its residues."""
+    protein, found = library.protein(template), []
+    for row in reported.get(protein, ()):
+        if whole := carry_over(row, query, library.sequence(protein)):
+            kept, places = library.residues(template), whole.alignment[residues]
+            alignment = np.where(np.isin(places, kept), np.searchsorted(kept, places), -1)
+            if (alignment >= 0).any():
+                own = alignment.astype(np.int32), whole.probability, whole.confidence[residues]
+                found.append(Given(*own))
+    return found
 
 
 def carry_over(reported: Reported, query: str, template: str) -> Given | None:

@@ -8,7 +8,7 @@ from gpu_cmsearch.modelling.scores import Scores
 
 
 class RankedModel(NamedTuple):
-    """A model, its template's place and E-value in the search, and its true scores if known."""
+    """A model, its template's place and E-value for its region, and its true scores if known."""
 
     model: Model
     hit_rank: int
@@ -18,7 +18,10 @@ class RankedModel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """A query's models, the best estimate first. `reason` says why there is none, if so."""
+    """A query's models: by region, the strongest first, and then the best estimate first.
+
+    `reason` says why there is none, if so.
+    """
 
     query: str
     models: list[RankedModel]

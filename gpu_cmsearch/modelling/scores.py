@@ -31,6 +31,17 @@ def score_model(model: Chain, native: Chain, *, stride: int = 1) -> Scores | Non
     return Scores(found.tmscore, found.gdt_ha, found.rmsd)
 
 
+def native_part(query: str, native: Chain, residues: NDArray) -> Chain | None:
+    """Return the native's residues that are some of the query's, from 1; None if they are too few.
+
+    If those are the whole query, it is the whole native.
+    """
+    if len(residues) == len(query):
+        return native
+    places = same_residues(query, native.sequence)[residues - 1]
+    return native.part(places[places >= 0]) if np.sum(places >= 0) >= LEAST_RESIDUES else None
+
+
 def residue_scores(model: NDArray, native: NDArray, stride: int = 1) -> NDArray[np.float32]:
     """Return each residue's term of the TM-score, 1 / (1 + (d / d0)²), for two (L, 3) traces."""
     return best_scores(model, native, len(native), stride).terms

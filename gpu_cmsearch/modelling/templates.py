@@ -13,7 +13,7 @@ from gpu_cmsearch.align.posterior import posterior
 from gpu_cmsearch.align.structure import align_structures
 from gpu_cmsearch.align.structure.letters import spell
 from gpu_cmsearch.align.structure.traces import Structures
-from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.chains import MIN_CHAIN_LENGTH, Chain
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.modelling.parameters import Parameters
@@ -28,6 +28,7 @@ MAX_CELLS = 16_000_000
 """The largest product of two lengths that is aligned. It takes about 70 bytes a cell."""
 
 _KEPT_PROTEINS = 10_000
+_LONGER = 1.3  # A protein so much longer than a query has other domains than those that it shares.
 
 # The classes of environment. The table in `parameters` must be fitted again if these change.
 _BURIAL_RADIUS = 13  # Å.
@@ -159,75 +160,125 @@ def sequence_profile(sequence: str, tables: Parameters) -> Profile:
 
 
 class Library:
-    """A database's proteins by number, each prepared once it is needed."""
+    """A database's templates by number, each prepared once it is needed.
+
+    Template i is protein i. After the proteins come the nodes of `Domains`, of which those of the
+    proteins that are cut are used.
+    """
 
     def __init__(
         self, sources: Sources, networks: Networks, tables: Parameters, searched: Profiles | None
     ) -> None:
         self.sources, self.networks, self.tables = sources, networks, tables
         self._searched = searched
+        self._seen = lru_cache(_KEPT_PROTEINS)(self._find_seen)
+        self.chain = lru_cache(_KEPT_PROTEINS)(self._chain)
         self.shape = lru_cache(_KEPT_PROTEINS)(self._shape)
         self._kept = lru_cache(_KEPT_PROTEINS)(lambda protein: list[Profile]())
 
-    def profile(self, protein: int) -> Profile:
-        return self.profiles([protein])[0]
+    def template(self, node: int, length: int) -> int:
+        """Return a node's domain, or its whole protein if that is hardly longer than a query."""
+        protein = int(self.networks.domains.owners[node])
+        if not self.networks.domains.cut[protein] or self.sources.chains[protein] is None:
+            return protein
+        domain = len(self.sources) + node
+        whole = len(self.sequence(protein)) <= _LONGER * length
+        return protein if whole and self.chain(domain) else domain
 
-    def profiles(self, proteins: Sequence[int]) -> list[Profile]:
+    def protein(self, template: int) -> int:
+        node = template - len(self.sources)
+        return template if node < 0 else int(self.networks.domains.owners[node])
+
+    def profile(self, template: int) -> Profile:
+        return self.profiles([template])[0]
+
+    def profiles(self, templates: Sequence[int]) -> list[Profile]:
         """Return profiles. The structures of those that are new are aligned together."""
-        kept = {protein: self._kept(protein) for protein in proteins}
-        new = {protein: self._relatives(protein) for protein in kept if not kept[protein]}
+        kept = {template: self._kept(template) for template in templates}
+        new = {template: self._relatives(template) for template in kept if not kept[template]}
         matches = iter(
             match([(self.shape(p), other) for p, others in new.items() for other in others])
         )
-        for protein, others in new.items():
+        for template, others in new.items():
             relatives = [(other, next(matches)) for other in others]
             own = (
-                structure_profile(self.shape(protein), relatives, self.tables)
-                if self.sources.chains[protein]
-                else sequence_profile(self.sequence(protein), self.tables)
+                structure_profile(self.shape(template), relatives, self.tables)
+                if self.chain(template)
+                else sequence_profile(self.sequence(template), self.tables)
             )
-            kept[protein].append(self._merged(protein, own))
-        return [kept[protein][0] for protein in proteins]
+            kept[template].append(self._merged(template, own))
+        return [kept[template][0] for template in templates]
 
-    def sequence(self, protein: int) -> str:
+    def sequence(self, template: int) -> str:
         """Return the residues that have coordinates, or else all that are known."""
-        chain = self.sources.chains[protein]
-        return chain.sequence if chain else self.sources.sequences[protein]
+        if chain := self.chain(template):
+            return chain.sequence
+        return self.sources.sequences[template] if template < len(self.sources) else ""
 
-    def fits(self, length: int, protein: int) -> bool:
-        """Tell whether so many residues can be aligned with the protein."""
-        return 0 < length * len(self.sequence(protein)) <= MAX_CELLS
+    def residues(self, template: int) -> NDArray:
+        """Return those, from 0, that the template has of its protein's."""
+        return self._seen(template)[0]
 
-    def neighbours(self, protein: int) -> list[int]:
-        """Return the protein's neighbours in the structure network, closest first."""
-        delta, targets = self.networks.delta, self.networks.targets
-        edges = np.r_[
-            0:0, *(slice(*delta.indptr[n : n + 2]) for n in np.flatnonzero(targets == protein))
-        ]
-        found = targets[delta.indices[edges[np.argsort(-delta.data[edges], kind="stable")]]]
-        return [other for other in dict.fromkeys(found.tolist()) if other != protein]
+    def fits(self, length: int, template: int) -> bool:
+        """Tell whether so many residues can be aligned with the template."""
+        return 0 < length * len(self.sequence(template)) <= MAX_CELLS
 
-    def _merged(self, protein: int, own: Profile) -> Profile:
+    def neighbours(self, template: int) -> list[int]:
+        """Return the template's neighbours in the structure network, closest first."""
+        networks, protein = self.networks, self.protein(template)
+        own = networks.targets == protein
+        if template != protein:
+            own &= networks.structure_nodes == template - len(self.sources)
+        delta, length = networks.delta, len(self.sequence(template))
+        edges = np.r_[0:0, *(slice(*delta.indptr[n : n + 2]) for n in np.flatnonzero(own))]
+        columns = delta.indices[edges[np.argsort(-delta.data[edges], kind="stable")]]
+        nodes = networks.structure_nodes[columns[networks.targets[columns] != protein]]
+        return list(dict.fromkeys(self.template(node, length) for node in nodes.tolist()))
+
+    def _find_seen(self, template: int) -> tuple[NDArray, NDArray]:
+        """Return the `residues`, and their places in the protein's sequence."""
+        protein = self.protein(template)
+        own, whole = self.sequence(protein), self.sources.sequences[protein]
+        places, domains = np.arange(len(own), dtype=np.int32), self.networks.domains
+        if whole:
+            places = places_in_sequences(Sequences.of([own]), Sequences.of([whole]))
+        kept = np.arange(len(own))
+        if template != protein:
+            nodes = domains.node_at(
+                np.full(len(own), protein), np.maximum.accumulate(places.clip(0)) + 1
+            )
+            kept = np.flatnonzero(nodes == template - len(self.sources))
+        return kept, places[kept]
+
+    def _chain(self, template: int) -> Chain | None:
+        chain = self.sources.chains[self.protein(template)]
+        if chain is None or template < len(self.sources):
+            return chain
+        kept = self._seen(template)[0]
+        return chain.part(kept) if len(kept) >= MIN_CHAIN_LENGTH else None
+
+    def _merged(self, template: int, own: Profile) -> Profile:
         """Average with the profile that searches use, wherever that is not masked."""
-        if self._searched is None or not (whole := self.sources.sequences[protein]):
+        protein = self.protein(template)
+        if self._searched is None or not self.sources.sequences[protein]:
             return own
-        places = places_in_sequences(*(Sequences.of([s]) for s in (self.sequence(protein), whole)))
+        places = self._seen(template)[1]
         odds = np.where(places >= 0, self._searched.log_odds(protein)[places].T, np.nan)
         mixed = (own.scores + odds) / 2
         return own._replace(scores=np.where(np.isnan(odds), own.scores, mixed))
 
-    def _shape(self, protein: int) -> Shape:
-        chain = self.sources.chains[protein]
+    def _shape(self, template: int) -> Shape:
+        chain = self.chain(template)
         assert chain is not None
         return Shape.of(chain)
 
-    def _relatives(self, protein: int) -> list[Shape]:
-        if not (chain := self.sources.chains[protein]):
+    def _relatives(self, template: int) -> list[Shape]:
+        if not (chain := self.chain(template)):
             return []
         usable = (
             other
-            for other in self.neighbours(protein)
-            if self.sources.chains[other] and self.fits(len(chain), other)
+            for other in self.neighbours(template)
+            if self.chain(other) and self.fits(len(chain), other)
         )
         return [self.shape(other) for other in islice(usable, _RELATIVES)]
 

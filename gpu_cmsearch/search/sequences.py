@@ -30,6 +30,7 @@ from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper, split
 from gpu_cmsearch.search.grouping import group
 from gpu_cmsearch.search.stretches import Stretches, judged, windows
+from gpu_cmsearch.search.trimming import trimmed
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.matching import Gauged, Matcher, Subjects, block_residues
 
@@ -171,11 +172,12 @@ class SequenceEntry:
 
         def align(window: Array, subject: Array, table: Array) -> tuple[NDArray, ...]:
             further = matcher.least_scores(queries, window, subject, _FURTHER_PVALUE)
-            found = align_pairs(
-                queries.sequences, matcher.tables, window, table, further, paths=False
+            found = align_pairs(queries.sequences, matcher.tables, window, table, further)
+            window, subject, table, further = (
+                a[found.pair] for a in (window, subject, table, further)
             )
-            ends = window[found.pair], subject[found.pair], table[found.pair]
-            return to_host((found.pair, *ends, found.score, found.ranges))
+            ranges = trimmed(found, queries.sequences, matcher.tables, window, table, further)
+            return to_host((found.pair, window, subject, table, found.score, ranges))
 
         def kept(
             window: NDArray, subject: NDArray, table: NDArray, score: NDArray, ranges: NDArray

@@ -19,7 +19,7 @@ def command(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")
     ],
-    top: Annotated[int, typer.Option(min=1, help="The most templates for a query.")] = TOP,
+    top: Annotated[int, typer.Option(min=1, help="The most templates for a region.")] = TOP,
     max_evalue: Annotated[
         float, typer.Option(help="The largest E-value of a template.")
     ] = MAX_EVALUE,
@@ -36,9 +36,9 @@ def command(
     ] = None,
     backend: BackendOption = BackendName.AUTO,
 ) -> None:
-    """Align each query to its best templates, and build a model on each.
+    """Align each region of each query to its best templates, and build a model on each.
 
-    DIR/models.tsv lists the models, each query's most promising first. A model's folder has its
+    DIR/models.tsv lists the models, each region's most promising first. A model's folder has its
     C-alphas as PDB, the alignment as FASTA and PIR, and a script for Modeller.
 
     \b
