@@ -16,7 +16,7 @@ CONFIDENT = -np.log(0.01)
 """-ln E of an alignment that shows a domain."""
 
 # In residues.
-_SHORTEST, _LEAST_ROOM = 25, 40  # Of a weak region; and what a host must be longer than its target.
+_SHORTEST = 40  # Of a weak region, and of the room that a host needs.
 _FLANK = 10  # Of a host, on either side of an inserted region.
 _WEAK_REACH = 120  # Weak alignments are short, so two that are this near may be of one domain.
 _LONGEST_INSERT = 800
@@ -140,7 +140,7 @@ def _shared(region: Any, first: int, last: int) -> int:
 @allocating_kernel
 def _holds(first: int, last: int, room: int, inner_first: int, inner_last: int) -> bool:
     """Tell whether an alignment reaches around a range, with so much room that it may skip it."""
-    fits = room >= max(_LEAST_ROOM, 0.6 * (inner_last + 1 - inner_first))
+    fits = room >= max(_SHORTEST, 0.6 * (inner_last + 1 - inner_first))
     return fits and first + _FLANK <= inner_first and inner_last + _FLANK <= last
 
 

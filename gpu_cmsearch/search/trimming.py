@@ -24,7 +24,7 @@ def trimmed(
     """Return, on the host, the alignments' ranges without ends that are long and thin.
 
     Args:
-        query, table, chance: For each alignment; the last is a score that an end may have by chance.
+        query, table, chance: For each alignment. The last is what an end may score by chance.
     """
     xp, ranges = namespace(query), found.ranges
     long = xp.flatnonzero((ranges[:, 1] - ranges[:, 0] > 2 * _SHORTEST) & (found.score > chance))
