@@ -47,7 +47,7 @@ QueryInput = Tables | Named | Structures | Queries
 `read_queries` gave."""
 
 
-class Reading(NamedTuple):
+class Asking(NamedTuple):
     """How queries are read: see `Database.read_queries`."""
 
     columns: str | None = None
@@ -57,7 +57,7 @@ class Reading(NamedTuple):
     only: str | None = None
 
 
-def read(queries: QueryInput, how: Reading, joint: bool, contents: Contents, work: Work) -> Queries:
+def read(queries: QueryInput, how: Asking, joint: bool, contents: Contents, work: Work) -> Queries:
     """Read queries of any kind, and compare sequences or structures with the database's."""
     if isinstance(queries, Queries):
         return queries if how.only is None else just_one(queries, how.only, len(contents.ids))

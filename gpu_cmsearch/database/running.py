@@ -17,12 +17,13 @@ from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.database.contents import Contents
 from gpu_cmsearch.database.inputs import Several, as_sequences, as_structures, described_sequences
-from gpu_cmsearch.database.queries import QueryEmbedder, QueryInput, Reading, read
+from gpu_cmsearch.database.queries import Asking, QueryEmbedder, QueryInput, read
 from gpu_cmsearch.io.spool import Spool
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.runtime.scheduler import Scheduler, connect
+from gpu_cmsearch.runtime.threads import one_behind
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.searcher import Ranked, check_cuts
 from gpu_cmsearch.search.sequences import block_sizes
@@ -62,7 +63,7 @@ class Search:
     scheduler: "Scheduler | None" = None
 
     def start(
-        self, contents: Contents, queries: QueryInput, how: Reading, form: Format = Format.TSV
+        self, contents: Contents, queries: QueryInput, how: Asking, form: Format = Format.TSV
     ) -> Started:
         options, here = self.options, self._checked_backend()
         with ExitStack() as stack:
@@ -94,7 +95,9 @@ class Search:
 
             if cluster is None:
                 if subjects is not None:
-                    batches = map(contents.entry(subjects, device.name, work).compared, batches)
+                    # The cores then have a block to scan while the last is ranked and written.
+                    ahead = one_behind if device.xp is np else map
+                    batches = ahead(contents.entry(subjects, device.name, work).compared, batches)
                 ranked = contents.searcher(index, device).rank(batches, self.top, self.max_evalue)
                 where = f"with {device.name} on {device.describe()}"
             else:

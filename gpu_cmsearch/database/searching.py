@@ -17,7 +17,7 @@ from gpu_cmsearch.core.sources import Queries, Sources
 from gpu_cmsearch.database.contents import Contents
 from gpu_cmsearch.database.formats import formatted
 from gpu_cmsearch.database.inputs import File, Named, Vectors
-from gpu_cmsearch.database.queries import QueryInput, Reading, read
+from gpu_cmsearch.database.queries import Asking, QueryInput, read
 from gpu_cmsearch.database.running import Search, device_for
 from gpu_cmsearch.io.store import Store
 from gpu_cmsearch.profiles.matching import Profiles
@@ -124,11 +124,11 @@ class Searchable:
             only: The id of the one query that is wanted.
             mapper: Runs the comparison's blocks, in place of this computer.
         """
-        reading, joint = (
-            Reading(columns, score, id_map, embeddings, only),
+        asking, joint = (
+            Asking(columns, score, id_map, embeddings, only),
             self.options.changed(joint=joint).joint,
         )
-        return read(queries, reading, joint, self._contents, Work(backend, None, progress, mapper))
+        return read(queries, asking, joint, self._contents, Work(backend, None, progress, mapper))
 
     def search(
         self,
@@ -182,22 +182,22 @@ class Searchable:
                 chosen on each worker.
             columns, score, id_map, embeddings, only: As for `read_queries`.
         """
-        form, reading = (
+        form, asking = (
             choose(Format, format, "format"),
-            Reading(columns, score, id_map, embeddings, only),
+            Asking(columns, score, id_map, embeddings, only),
         )
         if max_evalue is None:
             max_evalue = CONFIDENT_EVALUE if form == Format.DOMAINS else LISTED_EVALUE
         options = self.options.changed(joint=joint, solver=solver)
         search = Search(options, top, max_evalue, backend, progress, scheduler)
-        return formatted(form, search.start(self._contents, queries, reading, form))
+        return formatted(form, search.start(self._contents, queries, asking, form))
 
     def ranked(
         self, queries: Queries, top: int, max_evalue: float, backend: str
     ) -> Iterator[Ranked]:
         """Return the hits of queries that have been read, by number, for `model`."""
         search = Search(self.options, top, max_evalue, backend, silent)
-        return search.start(self._contents, queries, Reading()).blocks
+        return search.start(self._contents, queries, Asking()).blocks
 
     def explain(
         self,

@@ -122,7 +122,7 @@ def _hits(
         hits["spare"] = (spans[:, own] - spans[:, other]) * (ranges[:, other, 0] > 0)
         hits["apart"] = is_structure & ~alike[hits["protein"]]
         whole = spans[:, other] >= _WHOLE * sizes[ends[other][good]]
-        hits["whole"] = whole & (hits["weight"] >= _SURE) & (hits["apart"] == 0)
+        hits["whole"] = whole & (hits["weight"] >= _SURE)
         yield hits[(hits["first"] > 0) & (spans[:, own] > _SHORTEST)]
 
 
@@ -156,7 +156,7 @@ def _cuts(
     nodes = []
     for protein in range(len(starts) - 1):
         hits, end = all_hits[starts[protein] : starts[protein + 1]], ends[protein]
-        inserts = [(0, 0)][:0]
+        inserts, apart = [(0, 0)][:0], hits["apart"].any()
         while True:
             first, last = _insert(hits)
             if not first:
@@ -170,7 +170,7 @@ def _cuts(
             within = [insert for insert in inserts if low < insert[0] < high]
             if len(own):
                 cut = _cut(own, low, high, within)
-            if not cut and not within:
+            if not (cut or within or apart):
                 first, last = _lone_part(own, low, high, sizes[protein])
                 if first and min(first - low, high - last) >= _SHORTEST:
                     within.append((first, last))

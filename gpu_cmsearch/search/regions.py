@@ -94,7 +94,7 @@ def cut(queries: Queries, networks: Networks) -> Regions:
         if table.kind == Kind.PVALUE:  # Other tools' values may hold all pieces already.
             table = replace(table, value=table.value * np.exp(-found.gain[rows]))
         if (evalues := table.evalues(weighting.sequences)) is not None:
-            value = table.value.clip(LEAST_EVALUE / weighting.sequences) / shares[region]
+            value = table.value.clip(LEAST_EVALUE / max(weighting.sequences, 1)) / shares[region]
             table = replace(table, value=value, reported=evalues)
         return replace(table, query=region).best()
 

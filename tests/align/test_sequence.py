@@ -83,7 +83,16 @@ def scores(xp, queries, tables):
     exact = exact.reshape(len(queries), len(tables))
     scanned = to_host(scan(*to_device((queries, tables), xp)))
     np.testing.assert_array_equal(scanned, exact.clip(max=SATURATED))
+    bounds = to_host(scan(*to_device((queries, tables), xp), exact=False))
+    assert (bounds >= scanned).all()
     return exact
+
+
+def test_the_bound_on_a_score_is_close():
+    rng = np.random.default_rng(0)
+    job = [packed([rng.integers(20, size=n) for n in range(50, 250, 2)]) for _ in range(2)]
+    exact, bound = (scan(job[0], Tables.of(job[1]), exact=e).astype(int) for e in (True, False))
+    assert 0 <= (bound - exact).min() <= (bound - exact).mean() < 3
 
 
 @settings(max_examples=15)

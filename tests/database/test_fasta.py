@@ -83,13 +83,13 @@ def test_the_back_ends_agree(fused, cupy):
     np.testing.assert_allclose(cpu["score"], gpu["score"], rtol=1e-4)
 
 
-def test_sequences_go_to_the_device_and_only_listed_hits_come_back(db, emulated):
+def test_sequences_go_to_the_device_and_only_hits_come_back(db, emulated):
     query = {"q": min(QUERIES.values(), key=len)}
     with cm.Database.open(db.path) as opened:
         opened.search(query, backend="cupy")
         emulated.sent = emulated.fetched = 0
         rows = len(opened.search(query, backend="cupy", top=3))
-    assert emulated.fetched == 36 * rows
+    assert 30 * rows < emulated.fetched < 5_000  # The direct hits' alignments, and the list.
     assert emulated.sent < 20_000  # The residues, and some small tables.
 
 

@@ -6,6 +6,7 @@ import gpu_cmsearch as cm
 from gpu_cmsearch.runtime.arrays import to_device, to_host
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.search.candidates import Finder
+from gpu_cmsearch.search.regions import cut
 from gpu_cmsearch.search.via import Tracer
 from tests.support import graphs
 from tests.support.databases import evalues, hits_only, tm_scores
@@ -64,7 +65,7 @@ def test_a_lone_query_starts_from_its_normalised_edges(world, tmp_path):
 
 def test_one_score_gives_rank_and_evalue(db, world):
     table = hits_only(db.search(evalues(world.asked), top=30)).to_pandas()
-    assert list(table) == ["query", "target", "rank", "score", "evalue", "direct_evalue", "via"]
+    assert list(table)[:7] == ["query", "target", "rank", "score", "evalue", "direct_evalue", "via"]
     ordered = table.sort_values(["query", "score", "target"], ascending=[True, False, True])
     assert ordered.index.tolist() == table.index.tolist()
     assert (table["rank"] == table.groupby("query").cumcount() + 1).all()
@@ -172,7 +173,7 @@ def test_a_query_is_not_taken_for_a_protein_of_like_name(tmp_path):
 def test_via_is_the_same_on_a_device(db, world, cupy):
     networks = db.index.networks
     [found] = Finder(networks, db.options, get_backend("numpy")).find(
-        db.read_queries(evalues(world.asked[:200]))
+        cut(db.read_queries(evalues(world.asked[:200])), networks)
     )
     cpu, gpu = (
         to_host(Tracer(networks, db.options, xp).trace(to_device(found, xp))) for xp in (np, cupy)

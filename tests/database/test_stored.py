@@ -53,7 +53,11 @@ def about(rows):
 
 
 def table_search(db):
-    return db.search(evalues([("q", db.ids[0], 1e-9), ("r", db.ids[5], 1e-3)])).to_pylist()
+    return (
+        db.search(evalues([("q", db.ids[0], 1e-9), ("r", db.ids[5], 1e-3)]))
+        .select(range(7))
+        .to_pylist()
+    )
 
 
 def test_version_1_opens_searches_and_grows(tmp_path):

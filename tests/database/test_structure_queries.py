@@ -16,7 +16,6 @@ from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.database import upgrade
-from gpu_cmsearch.io import results
 from gpu_cmsearch.io.query_kinds import holds_structures
 from gpu_cmsearch.similarity.structure import compare_structures
 from tests.support.packing import write_foldseek
@@ -63,9 +62,9 @@ def test_a_structure_finds_what_its_sequence_cannot(db):
     assert list(dict.fromkeys(found["query"].to_pylist())) == list(QUERIES)
 
 
-def test_the_last_columns_are_the_tm_scores(db):
+def test_structures_have_columns_of_tm_scores(db):
     rows = db.search(QUERIES, max_evalue=np.inf).to_pylist()
-    assert list(rows[0]) == [*results.SCHEMA.names, "qtmscore", "ttmscore"]
+    assert list(rows[0])[6:10] == ["via", "qtmscore", "ttmscore", "query_start"]
     for row in rows[:4]:
         pair = {"query": QUERIES[row["query"]], "target": KNOWN[row["target"]]}
         expected = compare_structures(pair, new=["query"]).tmscores[0, :2]
@@ -232,8 +231,8 @@ def test_the_command_takes_a_foldseek_database_and_spares_its_files(db, tmp_path
     header, first, *_ = (
         line.split("\t") for line in (tmp_path / "fs.tsv").read_text().splitlines()
     )
-    assert header[-2:] == ["qtmscore", "ttmscore"]
-    assert (first[0], family(first[1]), float(first[-1]) > 0.7) == ("f3_m4", "f3", True)
+    assert header[7:9] == ["qtmscore", "ttmscore"]
+    assert (first[0], family(first[1]), float(first[8]) > 0.7) == ("f3_m4", "f3", True)
 
 
 def test_a_database_with_embeddings(tmp_path, caplog):

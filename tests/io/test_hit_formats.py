@@ -139,12 +139,14 @@ def test_evalues_cannot_be_called_tm_scores(name):
         read(SAMPLES / name, score="tmscore")
 
 
-def test_a_pairs_range_is_its_best_domains(write):
+def test_only_the_best_domain_has_the_value_of_the_whole_sequence(write):
     lines = sample("phmmer.domtblout").splitlines(keepends=True)
     weak = "f0_m1 - 74 f0_m0 - 77 2e-13 38.8 0.1 1 2 3 5 -1.5 0.1 1 2 1 2 1 2 0.5 -\n"
     path = write("".join([*lines[:4], weak, *lines[4:]]))
-    assert read(path).ranges[1:3].tolist() == [[3, 74, 3, 73]] * 2
-    assert read(path, score="i-evalue").ranges[1:3].tolist() == [[1, 2, 1, 2], [3, 74, 3, 73]]
+    for score, own in ((None, 5), ("score", -1.5)):
+        hits = read(path, score=score)
+        assert hits.ranges[1:3].tolist() == [[1, 2, 1, 2], [3, 74, 3, 73]]
+        assert hits.value[1:3].tolist() == [own, 38.8 if score else 2e-13]
 
 
 def test_hhr_rows_with_no_alignment(write):

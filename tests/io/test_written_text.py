@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 from gpu_cmsearch.core.errors import InputError
-from gpu_cmsearch.io import results
 from gpu_cmsearch.io.calibration import evalue_lines
 from gpu_cmsearch.io.models import write_models
 from gpu_cmsearch.io.report import read_ids
+from gpu_cmsearch.io.results.text import to_lines, to_text
 from gpu_cmsearch.modelling.prediction import Prediction
 from tests.support.hit_files import SAMPLES, read, rows
 
@@ -23,7 +23,9 @@ AS_READ = PLAIN + QUOTES + ["'" + name for name in FORMULAS]
 def batch(ids):
     size = len(ids)
     columns = [ids, ids, [1] * size, [-0.5] * size, [3.0] * size, [0.25] * size, [*ids[1:], None]]
-    return pa.RecordBatch.from_arrays(columns, schema=results.SCHEMA)
+    kinds = [pa.string()] * 2 + [pa.int32(), pa.float32(), pa.float64(), pa.float64(), pa.string()]
+    names = ["query", "target", "rank", "score", "evalue", "direct_evalue", "via"]
+    return pa.RecordBatch.from_arrays(columns, schema=pa.schema(zip(names, kinds, strict=True)))
 
 
 def parsed(text):
@@ -31,18 +33,18 @@ def parsed(text):
 
 
 def test_search_rows():
-    text = bytes(results.to_text(batch(IDS))).decode()
+    text = bytes(to_text(batch(IDS))).decode()
     assert [row[:2] for row in parsed(text)] == [[name, name] for name in AS_READ]
     assert [row[6] for row in parsed(text)] == [*AS_READ[1:], ""]
     assert text.startswith("d1mbaa_\td1mbaa_\t1\t-0.5\t3\t0.25\tAF-P1-F1\n")
     for i, line in enumerate(text.splitlines(keepends=True)):
-        assert bytes(results.to_text(batch(IDS)[i : i + 1])).decode() == line
-        assert parsed(bytes(results.to_text(batch([IDS[i]]))).decode())[0][0] == AS_READ[i]
+        assert bytes(to_text(batch(IDS)[i : i + 1])).decode() == line
+        assert parsed(bytes(to_text(batch([IDS[i]]))).decode())[0][0] == AS_READ[i]
 
 
 def test_pandas_reads_every_row():
     pandas = pytest.importorskip("pandas")
-    text = b"".join(results.to_lines([batch(IDS)]))
+    text = b"".join(to_lines([batch(IDS)]))
     assert pandas.read_csv(io.BytesIO(text), sep="\t")["target"].tolist() == AS_READ
 
 

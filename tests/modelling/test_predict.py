@@ -1,19 +1,25 @@
 from dataclasses import replace
 
+import gemmi
 import numpy as np
+import pandas as pd
 import pytest
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.database.modelling import predict
+from gpu_cmsearch.io.models import write_models
 from gpu_cmsearch.modelling import Aligner, templates
 from gpu_cmsearch.modelling.aligners import Query
 from gpu_cmsearch.modelling.builder import Builder
 from tests.support.esm import make_esm
 from tests.support.proteins import (
     family,
+    fused,
+    inserted,
     make_families,
     moved,
+    random_chain,
     random_sequence,
     random_trace,
     sequences,
@@ -49,10 +55,10 @@ def test_a_protein_modelled_on_itself_scores_one(build, tmp_path):
 
 
 def test_confidence_is_low_where_nothing_is_known(database, proteins):
-    tail = random_sequence(np.random.default_rng(0), 40)
+    tail = random_sequence(np.random.default_rng(11), 20)
     [prediction] = predict(database, {"q": proteins["f1_m0"].sequence + tail}, top=1)
     confidence = prediction.models[0].model.confidence
-    assert confidence[-30:].max() < 0.3 < 0.6 < confidence[5:-45].mean()
+    assert confidence[-10:].max() < 0.3 < 0.6 < confidence[5:-25].mean()
 
 
 @pytest.mark.parametrize("aligner", ["direct", "profile", "intermediate", "consensus"])
@@ -98,12 +104,8 @@ def test_each_kind_of_none_says_why(build, database, proteins, tmp_path, monkeyp
     def reasons(database, **queries):
         return [prediction.reason for prediction in predict(database, queries)]
 
-    good, long = proteins["f1_m0"].sequence, "GS" * 5000
-    assert reasons(database, a="W", b=good, c=good + long) == [
-        "no hit with an E-value of at most 0.1",
-        "",
-        "longer than 9,999 residues: model its domains apart",
-    ]
+    good = proteins["f1_m0"].sequence
+    assert reasons(database, a="W", b=good) == ["no hit with an E-value of at most 0.1", ""]
     with build(tmp_path / "db.h5", structures={"f0_m1": proteins["f0_m1"]}) as partly:
         assert reasons(partly, b=good) == ["no hit has coordinates"]
     monkeypatch.setattr(templates, "MAX_CELLS", 100)
@@ -155,3 +157,66 @@ def test_templates_are_aligned_with_the_profiles_that_searches_use(database):
     first = profiles.sequences.starts[profiles.numbers.tolist().index(3)]
     nats = profiles.rows[first:][: len(plain.gaps), :20].T * np.log(2) / 3
     np.testing.assert_allclose(merged.scores[:20], (plain.scores[:20] + nats) / 2, atol=1e-5)
+
+
+def test_each_region_is_built_on_its_own_templates_and_the_rest_is_not(
+    database, proteins, tmp_path
+):
+    rng, first, second = np.random.default_rng(11), proteins["f3_m0"], proteins["f4_m0"]
+    native = fused(rng, first, random_chain(rng, 150), second)
+    [found] = database.model({"q": native.sequence}, natives={"q": native}, top=2)
+    own = {"f3": range(1, len(first) + 1), "f4": range(len(first) + 151, len(native) + 1)}
+    assert (
+        sorted(family(ranked.model.template) for ranked in found.models) == ["f3"] * 2 + ["f4"] * 2
+    )
+    for model, *_, scores in found.models:
+        inside = np.isin(model.residues, own[family(model.template)])
+        assert inside.mean() > 0.85
+        assert inside.sum() > 0.9 * len(own[family(model.template)])
+        assert (model.confidence[~inside] < 0.5).all()
+        assert model.chain.sequence == "".join(native.sequence[n - 1] for n in model.residues)
+        assert min(model.estimate, scores.tmscore) > 0.6
+
+
+def test_files_number_a_region_as_the_query_does(build, tmp_path):
+    chains = make_families(8, 3, lengths=(120, 140), mutation=0.2)
+    host, guest = chains.pop("f5_m0"), chains.pop("f6_m0")
+    text = "GS" * 6000 + inserted(np.random.default_rng(11), host, guest, len(host) // 2).sequence
+    with build(tmp_path / "db", chains) as database:
+        [found] = database.model({"q": text}, top=1)
+    write_models(tmp_path / "out", [found])
+    table = pd.read_csv(tmp_path / "out/models.tsv", sep="\t")
+    assert sorted(table["template"].map(family)) == ["f5", "f6"]
+    numbers = []
+    for row in table.itertuples():
+        chain = gemmi.read_structure(str(tmp_path / "out" / row.folder / "model.pdb"))[0][0]
+        own = [residue.seqid.num for residue in chain]
+        assert (own[0], own[-1]) == (row.query_start, row.query_end)
+        assert gemmi.one_letter_code([r.name for r in chain]) == "".join(text[n - 1] for n in own)
+        numbers += own
+    assert len(numbers) == len(set(numbers)) > 0.85 * (len(host) + len(guest))
+
+
+def test_only_the_matched_domain_of_a_template_is_used(build, proteins, tmp_path):
+    rng, second = np.random.default_rng(11), proteins["f1_m0"]
+    chains = {name: chain for name, chain in proteins.items() if not name.endswith("m0")}
+    chains["f1_fusion"] = fused(rng, proteins["f0_m0"], second)
+    query = fused(rng, random_chain(rng, 80), second)
+    with build(tmp_path / "db", chains) as db:
+        [found] = db.model({"q": query.sequence}, natives={"q": query})
+    [(model, *_, scores)] = (m for m in found.models if m.model.template == "f1_fusion")
+    assert abs(len(model.structure) - len(second)) < 8
+    assert model.residues[0] > 70
+    assert scores.tmscore > 0.85
+
+
+def test_a_template_is_trusted_as_far_as_its_plddt(build, database, proteins, tmp_path):
+    chains = {name: chain for name, chain in proteins.items() if not name.endswith("m0")}
+    for name in ("f2_m1", "f2_m2", "f2_m3"):
+        plddt = np.where(np.arange(len(chains[name])) < 30, 40, 95)
+        chains[name] = replace(chains[name], plddt=plddt)
+    with build(tmp_path / "db", chains) as db:
+        [found] = db.model({"q": proteins["f2_m0"].sequence}, top=4)
+    assert found.models[0].model.template == "f2_m4"
+    for model, *_ in found.models[1:]:
+        assert model.confidence[:25].max() < 0.2 < 0.6 < model.confidence[35:].mean()

@@ -2,6 +2,7 @@
 // Users' text reaches the page only as text nodes and as values of `title`.
 
 const PAGE = 100;
+const FEW = 10; // A longer list would push the next domain out of sight, so it starts closed.
 const WIDTH = 60;
 const byId = (id) => document.getElementById(id);
 const summary = JSON.parse(byId("summary").textContent);
@@ -153,10 +154,11 @@ function regionSection(query, region, hits, targets) {
   for (const hit of hits) groups.set(hit.code, groups.get(hit.code) ?? []).get(hit.code).push(hit);
   for (const [code, members] of groups) {
     const name = code ? `${code} ${members[0].name}` : groups.size > 1 ? "No superfamily" : "Hits";
-    const best = make("span", "note", ` ${count(members.length, "hit")}, best E = ${members[0].evalue}`);
+    const best = make("span", "note", ` ${count(members.length, "hit")}, the best `);
+    best.append(text(members[0].id), ` at E = ${members[0].evalue}`);
     const group = make("details", "", make("summary", "", text(name), best));
     group.addEventListener("toggle", () => group.append(hitTable(query, members, targets)), { once: true });
-    group.open = members[0] === hits[0] && query.domains.length < 20;
+    group.open = members[0] === hits[0] && (members.length <= FEW || query.domains.length < 2);
     section.append(group);
   }
   return section;
