@@ -48,16 +48,21 @@ if rounds == 1:
 else:
     results = (last.hits for last in pyhmmer.jackhmmer(*given, max_iterations=rounds, **options))
 with open(sys.argv[3], "w") as out:
-    print("query", "target", "evalue", sep="\\t", file=out)
+    domains = sys.argv[6] == "True"
+    print("query", "target", "evalue", *["query_start", "query_end"] * domains, sep="\\t", file=out)
     for query, hits in zip(given[0], results):
         for hit in hits.reported:
-            print(query.name, hit.name, hit.evalue, sep="\\t", file=out)
+            found = ((d.i_evalue, d.alignment.hmm_from, d.alignment.hmm_to) for d in hit.domains)
+            for row in found if domains else [[hit.evalue]]:
+                print(query.name, hit.name, *row, sep="\\t", file=out)
 """
 
 
-def hmmer(queries, targets, out, rounds=1):
-    """Run phmmer, or with more rounds jackhmmer."""
-    return run_program(sys.executable, "-c", _HMMER, queries, targets, out, thread_count(), rounds)
+def hmmer(queries, targets, out, rounds=1, domains=False):
+    """Run phmmer, or with more rounds jackhmmer. List its hits, or each one's domains."""
+    return run_program(
+        sys.executable, "-c", _HMMER, queries, targets, out, thread_count(), rounds, domains
+    )
 
 
 def cath(data):

@@ -159,7 +159,7 @@ def _cuts(
         inserts, apart = [(0, 0)][:0], hits["apart"].any()
         while True:
             first, last = _insert(hits)
-            if not first:
+            if not first or [a for a, b in inserts if a <= last and first <= b]:
                 break
             inserts.append((first, last))
             hits = _pick(hits, first, last, False)

@@ -73,11 +73,15 @@ class Domains:
     def excerpts(self, nodes: NDArray[Node], origins: NDArray, lengths: NDArray) -> Excerpts:
         """Return the nodes' own residues, given the start and the length of each one's sequence."""
         ranges = np.minimum(self.ranges[nodes], lengths[:, None] + np.array([1, 0]))
-        row, at = expand(self.of_protein.indptr, self.owners[nodes])
-        others = self.of_protein.indices[at]
-        inside = (self.hosts[others] == nodes[row]) & (others != nodes[row])
-        inside &= (ranges[:, 0] <= ranges[:, 1])[row]
-        return Excerpts.of(origins, ranges).without(row[inside], self.ranges[others[inside]])
+        row, holes = self._inserts(nodes)
+        some = (ranges[:, 0] <= ranges[:, 1])[row]
+        return Excerpts.of(origins, ranges).without(row[some], holes[some])
+
+    def skipped(self, nodes: NDArray[Node], ranges: NDArray) -> NDArray[np.int32]:
+        """Return how many residues of inserted domains are within the ranges of hits on nodes."""
+        row, holes = self._inserts(nodes)
+        within = (ranges[row, 2] < holes[:, 0]) & (holes[:, 1] < ranges[row, 3])
+        return np.bincount(row, within * (np.diff(holes)[:, 0] + 1), len(nodes)).astype(np.int32)
 
     def place(self, pairs: Pairs, *, queries_too: bool) -> tuple[NDArray, NDArray, NDArray]:
         """Return the row of `pairs`, the query and the target node of each edge.
@@ -114,6 +118,21 @@ class Domains:
         ranges = np.maximum(ranges, ranges[:, :, :1]) * (ends[:, :, :1] > 0)
         return replace(parts, ranges=ranges.reshape(-1, 4)), nodes
 
+    def _inserts(self, nodes: NDArray[Node]) -> tuple[NDArray, NDArray]:
+        """Return the place in `nodes` of each host, and the range of a domain inserted in it."""
+        row, at = expand(self.of_protein.indptr, self.owners[nodes])
+        others = self.of_protein.indices[at]
+        inside = (self.hosts[others] == nodes[row]) & (others != nodes[row])
+        return row[inside], self.ranges[others[inside]]
+
+    @cached_property
+    def _ends(self) -> Array:
+        """Marks each protein's last node. A hit may reach past where that seemed to end."""
+        xp = namespace(self.owners)
+        lasts = xp.zeros(len(self), np.int32)
+        xp.maximum.at(lasts, self.owners, self.ranges[:, 1])
+        return self.ranges[:, 1] == lasts[self.owners]
+
     def _placed(self, pairs: Pairs, queries_too: bool) -> tuple[Array, ...]:
         """Do `place`, and tell where along the alignment each edge starts and ends."""
         xp = namespace(self.owners)
@@ -146,7 +165,11 @@ class Domains:
         xp, one, other = namespace(nodes), ranges[:, 0], ranges[:, 1]
         first, span = xp.minimum(one, other), xp.abs(other - one) + 1
         low, high = ((self.ranges[nodes, end] + end - first) / span for end in (0, 1))
-        size, low, high = high - low, low.clip(0, 1), high.clip(0, 1)
+        size, low, high = (
+            high - low,
+            low.clip(0, 1),
+            xp.where(self._ends[nodes], 1, high.clip(0, 1)),
+        )
         inserted, inside = self.hosts[nodes] != nodes, xp.zeros(count)
         held = inserted & (high - low >= _MOST)
         raise_to(inside, rows, held.astype(np.float64))

@@ -27,7 +27,7 @@ from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.arrays import Array, expand, to_device
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.threads import one_blas_thread
-from gpu_cmsearch.similarity.matching import MAX_PVALUE, Gauged, Least, Matcher, Subjects
+from gpu_cmsearch.similarity.matching import MAX_PVALUE, Gauged, Least, Located, Matcher, Subjects
 
 _MAX_PVALUE_WITH_EMBEDDINGS = 0.01  # A close embedding can confirm so weak a hit.
 _ALIKE = 0.5  # The weight of a hit that is as likely right as wrong.
@@ -36,6 +36,7 @@ _ALIKE = 0.5  # The weight of a hit that is as likely right as wrong.
 # hit that reaches either of these is aligned by BLOSUM62 too, and gains a share of what that finds.
 _PLAIN_PVALUE, _PLAIN_EVALUE = 1e-5, 0.1
 _PLAIN_SHARE, _PLAIN_CHANCE = 0.25, 5.0
+_PLAIN_REACH = 15  # Residues past the hit. Any further, and it might find the next repeat.
 _PLAIN_DOUBT = 10  # What a shared bias may add to BLOSUM62's -ln P, which knows of none.
 _BIAS_COST = 0.1  # And further, for each point that the query scores backwards beyond chance.
 _CHANCE_Z = 4  # Few queries pass it backwards.
@@ -117,7 +118,7 @@ class ProfileMatcher(Matcher):
         return (usual + z_of(pvalue) * spread).clip(1).astype(np.int32)
 
     def confirmed(
-        self, queries: Gauged, query: Array, subject: Array, score: Array, table: Array
+        self, queries: Gauged, query: Array, subject: Array, score: Array, where: Located
     ) -> Array:
         """Promising pairs are aligned twice more.
 
@@ -126,7 +127,7 @@ class ProfileMatcher(Matcher):
         xp, forwards = self._backend.xp, queries.sequences
         values = self.pvalues(queries, query, subject, score)
         at = xp.flatnonzero(values <= self.subjects.rescored)
-        query, score, table = query[at], score[at], table[at]
+        query, score, table = query[at], score[at], where.table[at]
         usual, spread = self._laws(queries, query, subject[at])
         owner, places = expand(forwards.starts, xp.arange(len(forwards)))
         places = (forwards.starts[1:] + forwards.starts[:-1] - 1)[owner] - places
@@ -135,7 +136,10 @@ class ProfileMatcher(Matcher):
         level = (usual + _CHANCE_Z * spread).clip(1)
         found = evidence((score / (backwards / level).clip(1) ** 2 - usual) / spread)
         cells = forwards.lengths[query] * self._plain.lengths[subject[at]]
-        plain = -log_pvalues(score_pairs(forwards, self._plain, query, table), cells)
+        near = where.ranges[at] + xp.asarray(np.array([-_PLAIN_REACH, _PLAIN_REACH]))
+        plain = -log_pvalues(
+            score_pairs(where.whole, self._plain, where.query[at], table, near), cells
+        )
         plain -= _BIAS_COST * (backwards - level).clip(0)
         found += _PLAIN_SHARE * (plain - _PLAIN_CHANCE).clip(0)
         values[at] = xp.exp(-xp.maximum(found, plain - _PLAIN_DOUBT))

@@ -78,12 +78,13 @@ class HitAligner:
         queries, owner = Sequences.of(hits.sequences), hits.owners[hits.region]
         lengths = queries.lengths[owner, None]
         ranges = np.where(hits.ranges[:, :1] > 0, hits.ranges[:, :2], hits.bounds[hits.region])
-        ranges = np.where(ranges[:, :1] > 0, np.minimum(ranges, lengths), [1, 0] + lengths * [0, 1])
+        known = (ranges[:, :1] > 0) & (lengths > 0)
+        ranges = np.where(known, np.minimum(ranges, lengths), [1, 0] + lengths * [0, 1])
         costs = np.diff(ranges)[:, 0] + 2 + self._lengths[hits.target]
         letters, parts = _letters(hits.sequences), []
         for rows in split(costs, _MOST_RESIDUES) or [slice(0, 0)]:
             ours = Excerpts.of(queries.starts[owner[rows]], ranges[rows])
-            ours = ours.without(*_inserts(hits, hits.region[rows]))
+            ours = ours.without(*_inserts(hits, rows)) if len(letters) else ours
             parts.append(self._aligned(ours, queries, letters, hits.node[rows]))
         found, bits, both, counts = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
         return HitAlignments(found.T, bits, both, offsets(counts[0]), *counts[1:])
@@ -129,15 +130,21 @@ def _letters(texts: Sequence[str]) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray("".join(texts), "ascii"), np.uint8)
 
 
-def _inserts(hits: Ranked, region: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the place in `region` of each host, and the range of a region inserted in it."""
-    hosts = hits.hosts()
+def _inserts(hits: Ranked, some: slice) -> tuple[NDArray, NDArray]:
+    """Return each hit, counted within `some`, that skips an inserted region, and the range of that.
+
+    A direct hit does so only if it has the room.
+    """
+    hosts, region = hits.hosts(), hits.region[some]
     inserted = np.flatnonzero(hosts != np.arange(len(hosts)))
     inserted = inserted[np.argsort(hosts[inserted], kind="stable")]
     row, at = expand_ranges(
         *(np.searchsorted(hosts[inserted], region, s) for s in ("left", "right"))
     )
-    return row, hits.bounds[inserted[at]]
+    holes, (first, last, start, end) = hits.bounds[inserted[at]], hits.ranges[some][row].T
+    around = (first < holes[:, 0]) & (holes[:, 1] < last)
+    skips = (first == 0) | (around & (2 * (last - first - end + start) >= np.diff(holes)[:, 0]))
+    return row[skips], holes[skips]
 
 
 @kernel

@@ -17,7 +17,7 @@ CONFIDENT = -np.log(0.01)
 
 # In residues.
 _SHORTEST = 40  # Of a weak region, and of the room that a host needs.
-_FLANK = 10  # Of a host, on either side of an inserted region.
+_FLANK = 20  # Of a host, on either side of an inserted region.
 _WEAK_REACH = 120  # Weak alignments are short, so two that are this near may be of one domain.
 _LONGEST_INSERT = 800
 _SLACK = 30  # By which pieces of one alignment may be off its diagonal, or overlap.
@@ -52,9 +52,14 @@ class Grouped(NamedTuple):
 
 
 def group(
-    query: NDArray, node: NDArray, ranges: NDArray, strength: NDArray, confident: float = CONFIDENT
+    query: NDArray,
+    node: NDArray,
+    ranges: NDArray,
+    skipped: NDArray,
+    strength: NDArray,
+    confident: float = CONFIDENT,
 ) -> Grouped:
-    """Group alignments, given each one's target node and -ln E."""
+    """Group alignments, given each one's target node, `Domains.skipped` and -ln E."""
     ranges = np.sort(ranges.reshape(-1, 2, 2)).reshape(-1, 4).astype(np.int32)
     order = np.lexsort((ranges[:, 2], ranges[:, 0], node, query))
     pair, gain = query.astype(np.int64) << 32 | node, np.zeros(len(query))
@@ -65,7 +70,11 @@ def group(
     order = np.lexsort((ranges[heads, 0], node[heads], -power, query[heads]))
     heads, power = heads[order], power[order]
     region = np.empty(len(query), np.int32)
-    region[heads], found = _group(query[heads].astype(np.int32), ranges[heads], power, confident)
+    own = ranges[heads]
+    own[:, 3] -= skipped[heads].astype(np.int32)
+    region[heads], found = _group(
+        query[heads].astype(np.int32), node[heads].astype(np.int64), own, power, confident
+    )
     bounds = np.stack([found["first"], found["last"]], axis=1)
     sure = power[found["lead"]] >= confident
     return Grouped(
@@ -86,7 +95,7 @@ def _chain(
         a, b = head[order[at - 1]], order[at]
         ours, theirs = ranges[a, 1] + 1 - ranges[b, 0], ranges[a, 3] + 1 - ranges[b, 2]  # Shared.
         weaker = min(strength[a], strength[b])
-        along = ours >= 0 and abs(ours - theirs) <= _SLACK + ours // 8 and theirs >= 0
+        along = 2 * ours >= theirs >= 0 and abs(ours - theirs) <= _SLACK + ours // 8
         after = -_LONGEST_INSERT <= ours <= _SLACK and min(ours, 0) - 2 * _SLACK <= theirs
         shorter = min(ranges[a, 3] - ranges[a, 2], ranges[b, 3] - ranges[b, 2])
         after &= 2 * theirs <= shorter and weaker >= 0
@@ -106,7 +115,7 @@ def _chain(
 
 @allocating_kernel
 def _group(
-    query: NDArray, ranges: NDArray, strength: NDArray, confident: float
+    query: NDArray, node: NDArray, ranges: NDArray, strength: NDArray, confident: float
 ) -> tuple[NDArray, NDArray]:
     """Return the region of each alignment, and the regions."""
     region, found = np.full(len(query), -1, np.int32), np.empty(len(query), _REGION)
@@ -117,7 +126,14 @@ def _group(
             stop, weak = stop + 1, weak + (strength[stop] >= confident)
         own, size = found[count:], 0
         for hit in range(start, weak):
-            size += _open(own, size, size, ranges[hit], hit, True)
+            if not _open(own, size, size, ranges[hit], hit, True):
+                continue
+            # Within a host, a target's lesser alignment is more likely a stray piece than a domain.
+            stray = False
+            for other in range(start, hit if own[size].inserted else start):
+                near = abs(ranges[other, 0] - ranges[hit, 0]) < _LONGEST_INSERT
+                stray |= near and node[other] == node[hit]
+            size += not stray
         _gather(own[:size], 0, ranges, strength, region, start, weak)
         firm = size
         for hit in range(weak, stop):
@@ -140,7 +156,7 @@ def _shared(region: Any, first: int, last: int) -> int:
 @allocating_kernel
 def _holds(first: int, last: int, room: int, inner_first: int, inner_last: int) -> bool:
     """Tell whether an alignment reaches around a range, with so much room that it may skip it."""
-    fits = room >= max(_SHORTEST, 0.6 * (inner_last + 1 - inner_first))
+    fits = room >= max(_SHORTEST, 0.7 * (inner_last + 1 - inner_first))
     return fits and first + _FLANK <= inner_first and inner_last + _FLANK <= last
 
 
@@ -150,12 +166,15 @@ def _open(found: NDArray, size: int, firm: int, hit: NDArray, lead: int, confide
     first, last = hit[0], hit[1]
     if not first:
         return False
-    room = max(last - first - (hit[3] - hit[2]), 0) if hit[2] else 0
+    room = all_room = max(last - first - (hit[3] - hit[2]), 0) if hit[2] else 0
     length, covered, host, low, high = last + 1 - first, 0, -1, 1, _END
     before = after = -1
     for at in range(size):
         other = found[at]
-        if confident and _holds(other.first, other.last, other.room, first, last):
+        spare = other.room
+        for guest in found[: size * (spare >= _SHORTEST)]:
+            spare -= (guest.last + 1 - guest.first) * (other.first < guest.first <= other.last)
+        if confident and _holds(other.first, other.last, spare, first, last):
             host = at
         elif confident and _holds(first, last, room, other.first, other.last):
             room -= other.last + 1 - other.first
@@ -172,7 +191,7 @@ def _open(found: NDArray, size: int, firm: int, hit: NDArray, lead: int, confide
         return False
     first, last = max(first, low), min(last, high)
     for other in found[:size]:
-        inside = first < other.first and other.last < last
+        inside = first + _FLANK <= other.first and other.last + _FLANK <= last
         if _shared(other, first, last) > 0 and not (
             inside or other.first < first <= last < other.last
         ):
@@ -185,9 +204,7 @@ def _open(found: NDArray, size: int, firm: int, hit: NDArray, lead: int, confide
             return False
     new = found[size]
     new.first, new.last = first, last
-    new.room, new.lead, new.inserted = max(room, 0), lead, host >= 0
-    if host >= 0:
-        found[host].room -= length
+    new.room, new.lead, new.inserted = all_room, lead, host >= 0
     for other in found[:size]:
         other.inserted |= new.first < other.first and other.last < new.last
     return True
@@ -215,13 +232,13 @@ def _gather(
                 region[hit], most = at, fit
     for at in range(new, len(found)):
         own, low, high = found[at], 1, _END
+        if own.inserted:  # Its members may have run on into the host.
+            continue
         for other in found:
             if other.last < own.first:
                 low = max(low, other.last + 1)
             elif other.first > own.last:
                 high = min(high, other.first - 1)
-            elif other.first < own.first:  # Its host.
-                low, high = max(low, other.first + 1), min(high, other.last - 1)
         members = [h for h in range(start, stop) if region[h] == at and ranges[h, 0]]
         weights = [1 / (1 + np.exp(CONFIDENT - strength[h])) for h in members]
         for end, sign in ((0, 1), (1, -1)):

@@ -77,7 +77,7 @@ def cut(queries: Queries, networks: Networks) -> Regions:
     tables, sequence = [table for table, _ in parted], len(queries.pairs)
     strengths = [weighting.evidence(table) for table in tables[:sequence]]
     strengths += [weighting.structure_evidence(table) for table in tables[sequence:]]
-    found = _grouped(parted, strengths, weighting.preset != Preset.PAPER)
+    found = _grouped(parted, strengths, networks)
 
     lacking = np.flatnonzero(np.bincount(found.query, minlength=len(queries)) == 0)
     at = np.searchsorted(found.query, lacking)
@@ -115,18 +115,19 @@ def cut(queries: Queries, networks: Networks) -> Regions:
 
 
 def _grouped(
-    parted: list[tuple[Pairs, NDArray]], strengths: list[NDArray], ranged: bool
+    parted: list[tuple[Pairs, NDArray]], strengths: list[NDArray], networks: Networks
 ) -> Grouped:
     """Group the rows of all tables, one table after another."""
     nothing = np.zeros(0, np.int32)
-    columns = [(nothing, nothing, np.zeros((0, 4), np.int32), np.zeros(0))]
+    columns = [(nothing, nothing, np.zeros((0, 4), np.int32), nothing, np.zeros(0))]
     for number, ((table, nodes), strength) in enumerate(zip(parted, strengths, strict=True)):
-        ranges = table.ranges if ranged else None
+        ranges = None if networks.weighting.preset == Preset.PAPER else table.ranges
         ranges = np.zeros((len(table), 4), np.int32) if ranges is None else ranges
+        skipped = networks.domains.skipped(nodes, ranges)
         # Two tables' rows are never pieces of one alignment.
-        columns.append((table.query, nodes * len(parted) + number, ranges, strength))
-    query, node, ranges, strength = map(np.concatenate, zip(*columns, strict=True))
-    return group(query, node, ranges, strength)
+        columns.append((table.query, nodes * len(parted) + number, ranges, skipped, strength))
+    query, node, ranges, skipped, strength = map(np.concatenate, zip(*columns, strict=True))
+    return group(query, node, ranges, skipped, strength)
 
 
 def _between(table: Pairs, regions: Regions, firsts: NDArray) -> Pairs:

@@ -29,10 +29,11 @@ from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper, split
 from gpu_cmsearch.search.grouping import group
+from gpu_cmsearch.search.repeats import novel_shares
 from gpu_cmsearch.search.stretches import Stretches, judged, windows
 from gpu_cmsearch.search.trimming import trimmed
 from gpu_cmsearch.similarity.masking import mask
-from gpu_cmsearch.similarity.matching import Gauged, Matcher, Subjects, block_residues
+from gpu_cmsearch.similarity.matching import Gauged, Located, Matcher, Subjects, block_residues
 
 _MOST_QUERIES = 2048
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
@@ -120,9 +121,11 @@ class SequenceEntry:
         found = self._aligned(gauged, digests[xp.asarray(scanned.query)], scanned)
         query, nodes = scanned.query[found.window], self._parts.nodes[found.table]
         strength = -np.log((found.value * len(self.subjects)).clip(LEAST_EVALUE))
-        regions = group(
-            query, nodes, found.ranges, strength, -np.log(_SURE_PVALUE * len(self.subjects))
+        sure, skipped = (
+            -np.log(_SURE_PVALUE * len(self.subjects)),
+            self.domains.skipped(nodes, found.ranges),
         )
+        regions = group(query, nodes, found.ranges, skipped, strength, sure)
         stretches, stretch = judged(lengths, query, found.ranges, regions)
 
         counts = np.bincount(stretches.query, minlength=len(lengths))
@@ -132,12 +135,16 @@ class SequenceEntry:
         parts = Stretches(*(column[anew] for column in stretches))
         again = matcher.fit(self._excerpts(masked, sequences, parts))
         value = np.empty(len(query))
+        score = found.score * novel_shares(to_host(masked), query, found.ranges[:, :2])
         for some, rows, at in (
             (gauged, ~apart, found.window),
             (again, apart, np.cumsum(anew)[stretch] - 1),
         ):
-            pairs = tuple(column[rows] for column in (at, found.subject, found.score, found.table))
-            value[rows] = to_host(matcher.confirmed(some, *to_device(pairs, xp)))
+            columns = at, found.subject, score, query, found.ranges[:, :2], found.table
+            own = to_device(tuple(column[rows] for column in columns), xp)
+            value[rows] = to_host(
+                matcher.confirmed(some, own[0], own[1], own[2], Located(masked, *own[3:]))
+            )
         ends = query.astype(Protein), self.subjects.numbers[found.subject]
         whole = value * np.where(apart, counts[query], spans[query])
         hits = Pairs(Kind.PVALUE, *ends, whole.clip(max=1), found.ranges)

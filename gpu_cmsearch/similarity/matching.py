@@ -80,6 +80,16 @@ class Gauged(NamedTuple):
     backgrounds: Array
 
 
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Where alignments lie: in which of the `whole` queries, its range, and which of `tables`."""
+
+    whole: Sequences
+    query: Array
+    ranges: Array
+    table: Array
+
+
 class Matcher:
     """Searches one set of subjects, which it keeps on the device.
 
@@ -135,9 +145,9 @@ class Matcher:
         return self._backend.xp.where(score > 0, laws.pvalues(score), 1.0)
 
     def confirmed(
-        self, queries: Gauged, query: Array, subject: Array, score: Array, table: Array
+        self, queries: Gauged, query: Array, subject: Array, score: Array, where: Located
     ) -> Array:
-        """Return the final P-values of alignments with some of `tables`."""
+        """Return the final P-values of alignments."""
         return self.pvalues(queries, query, subject, score)
 
     def least_scores(self, queries: Gauged, query: Array, subject: Array, pvalue: float) -> Array:

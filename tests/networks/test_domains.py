@@ -105,3 +105,10 @@ def test_a_thousand_copies_of_the_partner_do_not_hide_the_other_side(tmp_path):
     rows = [(f"b{n}", (1, 100 - n % 3, 1, 100)) for n in range(1000)]
     db = with_fusion(tmp_path / "db", rows + [(name, (151, 210, 1, 60)) for name in FAMILIES["a"]])
     assert reached(db, (1, 60, 151, 210))[0] == {"a", "f"}
+
+
+def test_a_hit_past_where_a_protein_seemed_to_end_keeps_its_range(tmp_path):
+    db = build(tmp_path / "db", "ab", ranged=True)
+    for ranges in ((1, 200, 201, 400), (1, 100, 300, 399)):
+        row = db.search(table("evalue", [("q", "fusion", 1e-30, ranges)])).to_pylist()[0]
+        assert tuple(row.values())[7:11] == ranges

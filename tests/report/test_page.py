@@ -1,17 +1,16 @@
 """The HTML page, in Chromium. With GPU_CMSEARCH_SCREENSHOTS set, that folder gets pictures."""
 
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
 
 import gpu_cmsearch as cm
+from tests.support.browser import chromium
 from tests.support.proteins import inserted, make_families, random_sequence, write_fasta
 from tests.support.regions import build
 
@@ -23,23 +22,14 @@ HOSTILE = [
     "{{7*7}}&amp;__proto__",
     "javascript:α\\u0041" + "W" * 300,
 ]
-FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --window-size=1300,1200"""
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not ((program and driver) or os.environ.get("GPU_CMSEARCH_ALL_CHECKS")):
+    if (started := chromium()) is None and not os.environ.get("GPU_CMSEARCH_ALL_CHECKS"):
         pytest.skip("chromium and chromedriver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in FLAGS.split() + ["--no-sandbox"] * root:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
+    with started:
+        yield started
 
 
 @pytest.fixture
@@ -155,6 +145,9 @@ def test_users_text_stays_text(browser, show, proteins, tmp_path):
 
 
 def test_a_table_of_hits_has_a_page_without_alignments(browser, show, db):
-    show(db.search(cm.Hits.from_rows("evalue", [("q", "f1_m1", 1e-9)]), format="html"))
+    table = cm.Hits.from_rows("evalue", [("q", "f1_m1", 1e-9)])
+    show(db.search(replace(table, ranges=np.int32([[5, 90, 1, 88]])), format="html"))
     every(browser, "details tr.row")[0].click()
-    assert texts(browser, "details p.note") == ["No alignment: it needs both sequences."]
+    assert texts(browser, "details p.note") == [
+        "No alignment: a sequence is unknown, or nothing aligns."
+    ]

@@ -71,9 +71,8 @@ def test_alignments_spell_the_sequences_and_give_blasts_numbers(
         )
     assert "Query none, 30 residues\n\nNo hit." in text
     hits = [row for row in hits.to_pylist() if row["rank"]]
-    assert [(r["qseqid"], r["sseqid"], r["evalue"]) for r in table.to_pylist()] == [
-        (r["query"], r["target"], r["evalue"]) for r in hits
-    ]
+    listed = [(r["qseqid"], r["sseqid"], r["evalue"]) for r in table.to_pylist()]
+    assert sorted(listed) == sorted((r["query"], r["target"], r["evalue"]) for r in hits)
     expected = []
     for query, target, ours, theirs in alignments(text):
         for (first, row, last), whole in (
@@ -88,6 +87,15 @@ def test_alignments_spell_the_sequences_and_give_blasts_numbers(
         expected.append((query, target, round(100 * same / len(pairs)), *numbers))
     rows = (list(row.values()) for row in table.to_pylist())
     assert sorted((*row[:2], round(row[2]), *row[3:10]) for row in rows) == sorted(expected)
+
+
+def test_blasts_rows_of_a_target_are_together_and_the_best_come_first(db, queries):
+    found = db.search({"q": queries["one"] + queries["two"] + queries["one"]}, format="blast")
+    runs = [list(run) for _, run in groupby(found.to_pylist(), lambda row: row["sseqid"])]
+    assert len(runs) == len(set(found["sseqid"].to_pylist())) < len(found)
+    assert [run[0]["evalue"] for run in runs] == sorted(
+        min(r["evalue"] for r in run) for run in runs
+    )
 
 
 def test_an_inferred_hit_is_aligned_on_demand(proteins, queries, tmp_path):

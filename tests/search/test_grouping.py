@@ -14,7 +14,8 @@ from gpu_cmsearch.search.stretches import judged, windows
 def grouped(*hits):
     """Each hit is (target, -ln E, four residues), of one query."""
     target, strength, *ranges = np.array(hits).T
-    return group(np.zeros(len(hits), int), target, np.stack(ranges, axis=1), strength.astype(float))
+    none = np.zeros(len(hits), int)
+    return group(none, target, np.stack(ranges, axis=1), none, strength.astype(float))
 
 
 def test_a_weaker_domain_beside_a_strong_one_has_its_own_region():
@@ -26,6 +27,7 @@ def test_a_weaker_domain_beside_a_strong_one_has_its_own_region():
 def test_repeats_are_apart_and_pieces_of_one_alignment_together():
     repeats = grouped(*((0, 30 - n, 100 * n + 1, 100 * n + 95, 1, 95) for n in range(3)))
     assert repeats.bounds.tolist() == [[1, 95], [101, 195], [201, 295]]
+    assert len(grouped(*((0, 20, 28 * n + 1, 28 * n + 28, 1, 28) for n in range(9))).bounds) == 9
     pieces = grouped((0, 30, 1, 900, 1, 900), (0, 40, 700, 1500, 702, 1502))
     assert (pieces.bounds.tolist(), pieces.gain.tolist()) == ([[1, 1500]], [0, 0])
 
@@ -55,7 +57,9 @@ def test_regions_nest_or_are_apart_and_every_alignment_is_judged_somewhere(seed)
     last = np.minimum(first + rng.integers(400, size=count), lengths[query])
     start = rng.integers(1, 100, count)
     ranges = np.stack([first, last, start, start + (last - first) // rng.integers(1, 3, count)], 1)
-    found = group(query, rng.integers(6, size=count), ranges, rng.exponential(10, count) - 2)
+    found = group(
+        query, rng.integers(6, size=count), ranges, 0 * query, rng.exponential(10, count) - 2
+    )
 
     assert (found.query[found.region] == query).all()
     assert set(found.region.tolist()) == set(range(len(found.query)))

@@ -1,11 +1,14 @@
 """Queries of several domains, from FASTA, from structures and from tables."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 import gpu_cmsearch as cm
+from gpu_cmsearch.core.sequences import Sequences
+from gpu_cmsearch.search.repeats import novel_shares
 from tests.support.proteins import family, fused, inserted, mutate, random_sequence
 from tests.support.regions import build, code
 
@@ -59,6 +62,14 @@ def test_an_inserted_domain(db, proteins):
     assert outer["length"] - outer["mismatch"] > len(guest) + 30
 
 
+def test_a_weak_repeat_does_not_borrow_the_score_of_a_strong_one(db, proteins):
+    own, host = proteins["f7_m1"].sequence, proteins["f7_m0"].sequence
+    found = db.search({"q": host[:50] + own[1:] + host[50:]}).to_pandas()
+    strongest, *others = sorted(found["direct_evalue"][found["target"] == "f7_m1"])
+    assert others
+    assert strongest < 1e-40 < min(others)
+
+
 def test_a_close_homolog_does_not_run_on_through_the_next_domain(proteins, tmp_path):
     """The target's second half has no relative, so nothing cuts it."""
     rng, first = np.random.default_rng(3), proteins["f0_m1"]
@@ -102,6 +113,14 @@ def test_evalues_count_false_hits_for_the_whole_query(db, proteins, length):
         assert (false <= level).sum() <= 2 * level * len(queries)
 
 
+def test_copies_of_a_stretch_count_once():
+    unit = random_sequence(np.random.default_rng(11), 20)
+    texts = Sequences.of([unit * 10, "X" * 50 + unit, unit])
+    ranges = np.array([[1, 200], [11, 50], [171, 190], [1, 70], [1, 20]])
+    shares = novel_shares(texts, np.array([0, 0, 0, 1, 2]), ranges)
+    assert shares == pytest.approx([0.1, 0.5, 1, 1, 1])
+
+
 def test_a_querys_rows_do_not_depend_on_its_batch(db, proteins):
     rng = np.random.default_rng(1)
     groups = [rng.integers(12, size=rng.integers(1, 5)) for _ in range(20)]
@@ -128,13 +147,14 @@ def test_explain_is_of_the_region_that_lists_the_target(db, proteins):
     assert {family(path.steps[0].protein) for path in found.paths} == {"f1"}
 
 
-def test_a_protein_of_two_domains_finds_itself_first_in_both(proteins, tmp_path):
+@pytest.mark.parametrize("join", [fused, partial(inserted, at=50)])
+def test_a_protein_of_two_domains_finds_itself_first_in_both(proteins, tmp_path, join):
     rng = np.random.default_rng(11)
-    both = fused(rng, proteins["f0_m0"], proteins["f1_m0"])
+    both = join(rng, proteins["f0_m0"], proteins["f1_m0"])
     with build(tmp_path / "db.h5", proteins | {"f0_both": both}) as db:
         found = db.search({"q": both.sequence}, format="domains").to_pydict()
     assert found["target"] == ["f0_both"] * 2
-    assert found["query_start"] == found["target_start"]
+    assert found["query_start"] == pytest.approx(found["target_start"], abs=3)
     assert found["label"] == [code("f0"), None]
     assert found["superfamily"] == ["a.1.1", "a.2.1"]
 

@@ -66,6 +66,9 @@ KINDS_OF_JUNK = {
     "reversed": lambda rng, text: text[::-1],
     "low complexity": lambda rng, text: _patterned(rng, [random_sequence(rng, 5)], len(text)),
     "collagen-like": lambda rng, text: _patterned(rng, ["G", "PPPAEKLS", "PPPAKRQD"], len(text)),
+    "tandem repeat": lambda rng, text: (random_sequence(rng, rng.integers(16, 50)) * 999)[
+        : len(text)
+    ],
     "coiled coil": lambda rng, text: _patterned(rng, _HEPTAD, len(text)),
     "membrane-like": lambda rng, text: _patterned(rng, _MEMBRANE, len(text)),
 }

@@ -50,9 +50,20 @@ def scan(queries: Sequences, tables: Tables, *, exact: bool = True) -> Array:
     return primitives(__name__, queries.codes).scan(queries, tables, exact)
 
 
-def score_pairs(queries: Sequences, tables: Tables, query: Array, subject: Array) -> Array:
-    """Return the best score of each (query, subject), however large."""
+def score_pairs(
+    queries: Sequences, tables: Tables, query: Array, subject: Array, ranges: Array | None = None
+) -> Array:
+    """Return the best score of each (query, subject), however large.
+
+    Args:
+        ranges: (pairs, 2) the first and last residue, from 1, of the query that may take part.
+    """
     begin, end = queries.starts[query], queries.starts[query + 1]
+    if ranges is not None:
+        begin, end = (
+            begin + ranges[:, 0].clip(1) - 1,
+            namespace(end).minimum(begin + ranges[:, 1], end),
+        )
     return _align(queries, tables, begin, end, subject)[0][:, 0]
 
 

@@ -81,11 +81,20 @@ def domain_table(hits: Ranked, proteins: Catalogue) -> pa.RecordBatch:
 
 
 def blast_table(hits: Ranked, proteins: Catalogue, aligned: HitAlignments) -> pa.RecordBatch:
-    """List the hits in the columns of BLAST's `-outfmt 6`."""
+    """List the aligned hits as BLAST's `-outfmt 6` does: each once, and a target's together."""
+    query, rows = hits.owners[hits.region], np.flatnonzero(aligned.lengths)
+    rows = rows[np.lexsort((-hits.score[rows], query[rows]))]
+    pairs = query[rows].astype(np.int64) << 32 | hits.target[rows]
+    _, best, pair = np.unique(pairs, return_index=True, return_inverse=True)
+    spans = aligned.ranges[rows].astype(np.int64)
+    keys = np.stack([spans[:, 0] << 32 | spans[:, 1], spans[:, 2] << 32 | spans[:, 3], pair])
+    order = np.lexsort(keys)
+    distinct = np.sort(order[np.diff(keys[:, order], prepend=-1).any(axis=0)])
+    rows = rows[distinct[np.argsort(best[pair[distinct]], kind="stable")]]
     ends = zip(("qstart", "qend", "sstart", "send"), aligned.ranges.T, strict=True)
     return _batch(
         {
-            "qseqid": picked(hits.ids, hits.owners[hits.region]),
+            "qseqid": picked(hits.ids, query),
             "sseqid": picked(proteins.ids, hits.target),
             "pident": numbers(
                 (100 * aligned.identical / aligned.lengths.clip(1)).round(3).astype("f4")
@@ -97,7 +106,7 @@ def blast_table(hits: Ranked, proteins: Catalogue, aligned: HitAlignments) -> pa
             "evalue": numbers(hits.evalue),
             "bitscore": numbers(aligned.bits.round(1).astype(np.float32)),
         }
-    )
+    ).take(numbers(rows))
 
 
 def _batch(columns: dict[str, pa.Array]) -> pa.RecordBatch:

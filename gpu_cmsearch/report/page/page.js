@@ -103,7 +103,7 @@ function hitOf([number, labelled, evalue, direct, ranges, runs, path], rank, seq
 }
 
 function alignment(hit) {
-  if (!hit.middle) return make("p", "note", "No alignment: it needs both sequences.");
+  if (!hit.middle) return make("p", "note", "No alignment: a sequence is unknown, or nothing aligns.");
   const at = [hit.ranges[0], hit.ranges[2]];
   const blocks = [];
   for (let first = 0; first < hit.middle.length; first += WIDTH) {
