@@ -23,7 +23,7 @@ from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.runtime.scheduler import Scheduler, connect
-from gpu_cmsearch.runtime.threads import one_behind
+from gpu_cmsearch.runtime.threads import behind
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.searcher import Ranked, check_cuts
 from gpu_cmsearch.search.sequences import block_sizes
@@ -95,9 +95,11 @@ class Search:
 
             if cluster is None:
                 if subjects is not None:
-                    # The cores then have a block to scan while the last is ranked and written.
-                    ahead = one_behind if device.xp is np else map
-                    batches = ahead(contents.entry(subjects, device.name, work).compared, batches)
+                    # With two blocks under way, the cores scan one while Python sees to the other.
+                    compare = contents.entry(subjects, device.name, work).compared
+                    batches = (
+                        behind(compare, batches, 2) if device.xp is np else map(compare, batches)
+                    )
                 ranked = contents.searcher(index, device).rank(batches, self.top, self.max_evalue)
                 where = f"with {device.name} on {device.describe()}"
             else:

@@ -77,16 +77,19 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def one_behind(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `work(item)` in order, each computed on a second thread while the next is made."""
-    with ThreadPoolExecutor(1) as pool:
-        last = None
+def behind(work: Callable[[Item], Result], items: Iterable[Item], by: int = 1) -> Iterator[Result]:
+    """Yield `work(item)` in order, computed on other threads while the next `by` items are made."""
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(by)
+    try:
         for item in items:
-            last, before = pool.submit(work, item), last
-            if before is not None:
-                yield before.result()
-        if last is not None:
-            yield last.result()
+            pending.append(pool.submit(work, item))
+            if len(pending) > by:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def split(costs: ArrayLike, budget: float) -> list[slice]:

@@ -131,6 +131,7 @@ class SequenceEntry:
         counts = np.bincount(stretches.query, minlength=len(lengths))
         spans = np.bincount(scanned.query, minlength=len(lengths))
         anew = ((counts > 1) | (spans > 1))[stretches.query]
+        anew &= np.bincount(stretch[stretch >= 0], minlength=len(anew)) > 0
         apart = anew[stretch] & (stretch >= 0)
         parts = Stretches(*(column[anew] for column in stretches))
         again = matcher.fit(self._excerpts(masked, sequences, parts))

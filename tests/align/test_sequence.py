@@ -88,6 +88,16 @@ def scores(xp, queries, tables):
     return exact
 
 
+def test_scores_on_either_side_of_16_bits():
+    lengths = np.arange(525, 555)
+    queries = packed([np.zeros(n) for n in lengths])
+    tables = profiles([np.full((n, 21), LARGEST) for n in lengths], (11, 1))
+    pairs = np.arange(len(lengths))
+    found = align_pairs(queries, tables, pairs, pairs, np.full(len(pairs), 10**6))
+    assert found.score.tolist() == (lengths * LARGEST).tolist()
+    assert found.ranges.tolist() == [[1, n, 1, n] for n in lengths]
+
+
 def test_the_bound_on_a_score_is_close():
     rng = np.random.default_rng(0)
     job = [packed([rng.integers(20, size=n) for n in range(50, 250, 2)]) for _ in range(2)]

@@ -2,7 +2,7 @@
 
     H[i, j] = max(0, H[i-1, j-1] + score(j, query[i]), H[i, j-k] - gap(k), H[i-k, j] - gap(k))
 
-`scan` scores every pair in 8 bits. `score_pairs` and `align_pairs` take chosen pairs in 32 bits.
+`scan` scores every pair in 8 bits. `score_pairs` and `align_pairs` take chosen pairs in full.
 All arrays are on one device, and so are the results.
 
 Of equal alignments, the one that ends first in the query is taken, and then first in the subject.

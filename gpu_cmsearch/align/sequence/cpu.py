@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.align.sequence.scanning import LAG, PASS, scan_block
 from gpu_cmsearch.align.sequence.tracing import align_jobs
-from gpu_cmsearch.align.tables import Tables
+from gpu_cmsearch.align.tables import LARGEST, Tables
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.runtime.lanes import lane_count, new_panel
 from gpu_cmsearch.runtime.threads import split, thread_count, thread_map
@@ -51,17 +51,34 @@ def scan(queries: Sequences, tables: Tables, exact: bool) -> NDArray[np.uint8]:
 
 
 def align(codes: NDArray, tables: Tables, jobs: NDArray, found: NDArray, partners: NDArray) -> None:
-    """Fill `found` and `partners`. A subject's positions lie along the lanes."""
-    lanes, letters = lane_count(np.int32), tables.rows.shape[1]
-    order = np.argsort(jobs[:, 2], kind="stable")  # A subject's jobs share its table.
+    """Fill `found` and `partners`. Jobs whose scores must fit in 16 bits get twice the lanes."""
+    height, width = jobs[:, 1], jobs[:, 3]
+    narrow = np.minimum(height, width) * LARGEST + (width + 64) * tables.gap_extend < 2**15 - 128
+    for chosen, dtype in ((narrow, np.int16), (~narrow, np.int32)):
+        if chosen.any():
+            _align(codes, tables, jobs, np.flatnonzero(chosen), dtype, found, partners)
+
+
+def _align(
+    codes: NDArray,
+    tables: Tables,
+    jobs: NDArray,
+    chosen: NDArray,
+    dtype: type,
+    found: NDArray,
+    partners: NDArray,
+) -> None:
+    """A subject's positions lie along the lanes."""
+    lanes, letters = lane_count(dtype), tables.rows.shape[1]
+    order = chosen[np.argsort(jobs[chosen, 2], kind="stable")]  # A subject's jobs share its table.
     _, height, _, width, strip, _ = jobs[order].T
     vectors = width // lanes + 1
     kept = 2 * vectors * (2 + np.where(strip > 0, height // strip.clip(1), 0))
     costs = (height + letters) * vectors * lanes
 
     def work(part: slice) -> None:
-        table = new_panel(letters * vectors[part].max(), np.int32)
-        saved = new_panel(kept[part].max() + 1, np.int32)
+        table = new_panel(letters * vectors[part].max(), dtype)
+        saved = new_panel(kept[part].max() + 1, dtype)
         low = np.empty(((strip[part] + 1) * vectors[part]).max() * lanes, np.int8)
         subjects = tables.rows, tables.positions, tables.gap_open, tables.gap_extend
         align_jobs(codes, *subjects, jobs, order[part], table, saved, low, found, partners)

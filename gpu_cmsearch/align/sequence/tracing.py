@@ -1,4 +1,4 @@
-"""The CPU's alignment of single pairs, in 32-bit lanes along the subject.
+"""The CPU's alignment of single pairs, in 16- or 32-bit lanes along the subject.
 
 A row's sideways gaps come from a running maximum. Only the lowest byte of each cell is kept for the
 way back: `tables.LARGEST` says why that is enough. A large matrix keeps one strip of rows at a

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gpu_cmsearch.io.quoting import SUSPECT_STARTS, quoted
 from gpu_cmsearch.io.results.columns import numbers, strings
-from gpu_cmsearch.runtime.threads import one_behind
+from gpu_cmsearch.runtime.threads import behind
 
 
 def to_lines(
@@ -19,7 +19,7 @@ def to_lines(
     first = next(batches := iter(batches))
     if header:
         yield ("\t".join(first.schema.names) + "\n").encode()
-    yield from one_behind(to_text, filter(len, chain([first], batches)))
+    yield from behind(to_text, filter(len, chain([first], batches)))
 
 
 def to_text(batch: pa.RecordBatch) -> memoryview:

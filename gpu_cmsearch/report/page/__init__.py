@@ -136,7 +136,10 @@ def _runs(aligned: HitAlignments) -> list[list[int]]:
     a run of no pairs between them.
     """
     kinds: NDArray = (aligned.rows[1] == GAP).view(np.int8) - (aligned.rows[0] == GAP).view(np.int8)
-    firsts = np.union1d(np.flatnonzero(kinds[1:] != kinds[:-1]) + 1, aligned.starts)
+    new = np.ones(len(kinds) + 1, bool)
+    new[1:-1] = kinds[1:] != kinds[:-1]
+    new[aligned.starts] = True
+    firsts = np.flatnonzero(new)
     kind = kinds[firsts[:-1]]
     lengths = np.diff(firsts) * np.where(kind < 0, -1, 1)
     meet = np.flatnonzero((kind[1:] != 0) & (kind[:-1] != 0)) + 1
