@@ -17,7 +17,7 @@ from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.evaluation.fold import Fold, material_for, ranked
 from gpu_cmsearch.evaluation.validation import deal
-from gpu_cmsearch.modelling import TOP
+from gpu_cmsearch.modelling import MAX_EVALUE, TOP
 from gpu_cmsearch.modelling.aligners import Aligners, Query
 from gpu_cmsearch.modelling.builder import Builder, for_each_query
 from gpu_cmsearch.modelling.confidence import FEATURES, confidence, features
@@ -31,6 +31,7 @@ from tests.support.proteins import fused
 
 COUNTED_PROTEINS = 3000
 TEMPLATES = 3  # Of each query's top ten, at random.
+USUAL_WEIGHT = 5  # Of a template that `model` would use by default.
 
 
 def count_odds(library: Library) -> tuple[NDArray, NDArray]:
@@ -88,8 +89,8 @@ def main(data: Path) -> None:
     )
     library = builder.library
 
-    def try_all(item: tuple[int, Query]) -> list[list[tuple[str, NDArray, NDArray]]]:
-        """Return the aligner, features and true terms of each candidate for some templates."""
+    def try_all(item: tuple[int, Query]) -> list[list[tuple[str, NDArray, NDArray, int]]]:
+        """Return the aligner, features, true terms and weight of some templates' candidates."""
         number, query = item
         listed = np.random.default_rng(number).permutation(listing.target[listing.query == number])
         templates, native, tried = (
@@ -102,6 +103,8 @@ def main(data: Path) -> None:
                 np.random.default_rng(number), native, sources.chains[fold.held[number - 1]]
             )
             query = replace(query, sequence=native.sequence)
+        own = listing.select(listing.query == number)
+        evalues = dict(zip(own.target.tolist(), own.evalue, strict=True))
         aligners = Aligners(query, templates, library)
         for template in templates:
             evidence, xyz = aligners.align(template), fold.rest.chains[template].xyz
@@ -111,6 +114,7 @@ def main(data: Path) -> None:
                         aligner,
                         features(alignment, evidence, aligners, library, template),
                         residue_scores(build_trace(alignment, xyz), native.xyz, stride=16),
+                        USUAL_WEIGHT if evalues[template] <= MAX_EVALUE else 1,
                     )
                     for alignment, aligner, _ in evidence.candidates
                 ]
@@ -119,8 +123,10 @@ def main(data: Path) -> None:
 
     queries = enumerate(builder.prepare(fold.queries))
     pairs = [pair for tried in for_each_query(try_all, queries) for pair in tried]
-    _, tables, truths = zip(*(candidate for pair in pairs for candidate in pair), strict=True)
-    shares = [np.full(len(truth), 1 / len(truth), np.float32) for truth in truths]
+    _, tables, truths, counts = zip(
+        *(candidate for pair in pairs for candidate in pair), strict=True
+    )
+    shares = [np.full(len(t), n / len(t), np.float32) for t, n in zip(truths, counts, strict=True)]
     weights = fit_logistic(*map(np.concatenate, (tables, truths, shares)))
     rounded = {
         name: table.astype(float).round(3).tolist()
@@ -132,7 +138,7 @@ def main(data: Path) -> None:
     for pair in pairs:
         chosen = max(pair, key=lambda found: confidence(found[1], weights).sum())[2].mean()
         gains["best, known in hindsight"].append(max(found[2].mean() for found in pair) - chosen)
-        for aligner, _, truth in pair:
+        for aligner, _, truth, _ in pair:
             gains[aligner].append(truth.mean() - chosen)
     print(f"Mean TM-score against the chosen alignment's, on {len(pairs):,} fitting pairs:")
     for name, values in gains.items():

@@ -1,7 +1,6 @@
 """What profiles gain and risk on `scop40`: `python -m bench.profiles DATA PART`.
 
 accuracy   32 folds beside phmmer, for all queries and for the untouched half
-proteomes  E. coli and yeast beside phmmer, and their shuffled and reversed copies
 alone      proteins with no relatives, and databases of ten, beside BLOSUM62
 drift      false neighbours, fusion partners and tags
 """
@@ -9,21 +8,18 @@ drift      false neighbours, fusion partners and tags
 import argparse
 import tempfile
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bench import scop
-from bench.commands import run
-from bench.fasta import CPU, hmmer
 from bench.figures import print_figures
 from gpu_cmsearch import Database, Hits
 from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.runtime.timing import timed
 from tests.support.databases import rows
-from tests.support.proteins import KINDS_OF_JUNK, mutate, tagged, write_fasta
+from tests.support.proteins import mutate, tagged
 
 LEVELS = 0.001, 0.01, 0.1, 1
 
@@ -39,40 +35,6 @@ def accuracy(data, scratch, **options):
     print(f"evaluate: {seconds:.0f} s")
     for report in result.reports:
         print_figures(report)
-
-
-def proteomes(data, scratch):
-    folder, path = scop.folder(data), scratch / "db.h5"
-    options = "--sequences", "--structure-hits", "--structure-letters"
-    files = (folder / name for name in ("sequences.fasta.gz", "foldseek.tsv.gz", "3di.fasta.gz"))
-    given = [word for pair in zip(options, files, strict=True) for word in pair]
-    print("build:", run("build", path, *given, *CPU))
-    proteins = {}
-    for name in ("ecoli", "yeast"):
-        proteins |= read_fasta(data / "data" / "proteomes" / f"{name}.fasta.gz")
-    queries = write_fasta(scratch / "q.fasta", proteins)
-    targets = write_fasta(scratch / "db.fasta", read_fasta(folder / "sequences.fasta.gz"))
-    print(f"Of {len(proteins):,} proteins, those with a hit at E <=", *LEVELS)
-    for name, search in {
-        "gpu-cmsearch": lambda out: run("search", path, queries, "--top", 1, "-o", out, *CPU),
-        "phmmer": partial(hmmer, queries, targets),
-    }.items():
-        cost, best = search(scratch / "hits.tsv"), defaultdict(lambda: np.inf)
-        header, *lines = (
-            line.split("\t") for line in (scratch / "hits.tsv").read_text().splitlines()
-        )
-        for line in lines:
-            best[line[0]] = min(best[line[0]], float(line[header.index("evalue")] or "inf"))
-        counts = (sum(value <= level for value in best.values()) for level in LEVELS)
-        print(f"{name:14}", *counts, cost, flush=True)
-
-    rng, some = np.random.default_rng(0), list(proteins.items())[::3]
-    print("Hits a query, for a third of them")
-    with Database.open(path) as db:
-        for kind in ("shuffled", "reversed"):
-            junk = {name: KINDS_OF_JUNK[kind](rng, text) for name, text in some}
-            evalues = db.search(junk, top=1000)["evalue"].drop_null().to_numpy()
-            print(f"{kind:14}", *(f"{(evalues <= x).sum() / len(junk):.4f}" for x in LEVELS))
 
 
 class Untouched:
@@ -177,7 +139,7 @@ def drift(data, scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (accuracy, proteomes, alone, drift)}
+    parts = {part.__name__: part for part in (accuracy, alone, drift)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
