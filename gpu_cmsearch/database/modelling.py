@@ -92,20 +92,12 @@ def predict(
             for template in templates
         }
         native = truths.get(name) and native_part(sequence, truths[name], residues + 1)
-        most = ceilings(len(sequence), region, residues)
-        models = [
-            RankedModel(
-                replace(
-                    built, residues=residues + 1, confidence=np.minimum(built.confidence, most)
-                ),
-                int(hits.rank[rows[template]]),
-                float(hits.evalue[rows[template]]),
-                score_model(built.chain, native) if native else None,
-            )
-            for template, built in builder.build(
-                replace(query, given=given), templates, only
-            ).items()
-        ]
+        most, models = ceilings(len(sequence), region, residues), []
+        for template, built in builder.build(replace(query, given=given), templates, only).items():
+            confidence, row = np.minimum(built.confidence, most), rows[template]
+            built = replace(built, residues=residues + 1, confidence=confidence)
+            scores = score_model(built.chain, native) if native else None
+            models.append(RankedModel(built, int(hits.rank[row]), float(hits.evalue[row]), scores))
         return sorted(models, key=lambda found: -found.model.estimate)
 
     def work(item: tuple[str, Ranked, list[tuple[Listed, dict[int, float]]]]) -> Prediction:

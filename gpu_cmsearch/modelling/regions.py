@@ -13,7 +13,7 @@ _REACH = 200  # Residues by which a model may go beyond its region.
 _TEMPLATES = 3  # Those that say how far it does.
 _LIKELY = 0.7  # The chance of being aligned from which a residue is worth having.
 _TAIL = 25  # So few residues at an end of the query go with the domain before them.
-_EDGE, _DOUBTFUL = 5, 0.49
+_EDGE, _DOUBTFUL = 5, 0.49  # Residues inside a region, and the most confidence from there out.
 
 
 class Listed(NamedTuple):

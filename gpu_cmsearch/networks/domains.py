@@ -70,6 +70,13 @@ class Domains:
         at = order[np.searchsorted(keys, proteins.astype(np.int64) << 32 | residues, "right") - 1]
         return np.where(residues > self.ranges[at, 1], self.hosts[at], at)
 
+    def within(self, proteins: NDArray, lengths: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the nodes that start within proteins of these lengths, after each one's place."""
+        row, at = expand(self.of_protein.indptr, proteins)
+        nodes = self.of_protein.indices[at]
+        kept = self.ranges[nodes, 0] <= lengths[row]
+        return row[kept], nodes[kept]
+
     def excerpts(self, nodes: NDArray[Node], origins: NDArray, lengths: NDArray) -> Excerpts:
         """Return the nodes' own residues, given the start and the length of each one's sequence."""
         ranges = np.minimum(self.ranges[nodes], lengths[:, None] + np.array([1, 0]))

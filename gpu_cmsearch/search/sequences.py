@@ -63,8 +63,8 @@ class Parts:
     @classmethod
     def of(cls, subjects: Subjects, domains: Domains) -> "Parts":
         cut, sequences = np.flatnonzero(domains.cut[subjects.numbers]), subjects.sequences
-        row, at = expand(domains.of_protein.indptr, subjects.numbers[cut])
-        subject, nodes = cut[row], domains.of_protein.indices[at]
+        row, nodes = domains.within(subjects.numbers[cut], sequences.lengths[cut])
+        subject = cut[row]
         excerpts = domains.excerpts(nodes, sequences.starts[subject], sequences.lengths[subject])
         starts = np.searchsorted(subject, np.arange(len(subjects) + 1))
         return cls(excerpts, starts, np.append(subjects.numbers, nodes).astype(Node))
@@ -119,37 +119,7 @@ class SequenceEntry:
         masked, scanned = mask(plain), windows(lengths)
         gauged = matcher.fit(self._excerpts(masked, sequences, scanned))
         found = self._aligned(gauged, digests[xp.asarray(scanned.query)], scanned)
-        query, nodes = scanned.query[found.window], self._parts.nodes[found.table]
-        strength = -np.log((found.value * len(self.subjects)).clip(LEAST_EVALUE))
-        sure, skipped = (
-            -np.log(_SURE_PVALUE * len(self.subjects)),
-            self.domains.skipped(nodes, found.ranges),
-        )
-        regions = group(query, nodes, found.ranges, skipped, strength, sure)
-        stretches, stretch = judged(lengths, query, found.ranges, regions)
-
-        counts = np.bincount(stretches.query, minlength=len(lengths))
-        spans = np.bincount(scanned.query, minlength=len(lengths))
-        anew = ((counts > 1) | (spans > 1))[stretches.query]
-        anew &= np.bincount(stretch[stretch >= 0], minlength=len(anew)) > 0
-        apart = anew[stretch] & (stretch >= 0)
-        parts = Stretches(*(column[anew] for column in stretches))
-        again = matcher.fit(self._excerpts(masked, sequences, parts))
-        value = np.empty(len(query))
-        score = found.score * novel_shares(to_host(masked), query, found.ranges[:, :2])
-        for some, rows, at in (
-            (gauged, ~apart, found.window),
-            (again, apart, np.cumsum(anew)[stretch] - 1),
-        ):
-            columns = at, found.subject, score, query, found.ranges[:, :2], found.table
-            own = to_device(tuple(column[rows] for column in columns), xp)
-            value[rows] = to_host(
-                matcher.confirmed(some, own[0], own[1], own[2], Located(masked, *own[3:]))
-            )
-        ends = query.astype(Protein), self.subjects.numbers[found.subject]
-        whole = value * np.where(apart, counts[query], spans[query])
-        hits = Pairs(Kind.PVALUE, *ends, whole.clip(max=1), found.ranges)
-        hits = hits.select(value <= matcher.weakest)
+        hits = self._judged(found, gauged, scanned, masked, sequences)
         copies = self._copies(*to_host(matcher.copies(plain, digests)), hits, lengths)
         hits = stacked(Kind.PVALUE, [hits, copies])
         return hits.select(np.lexsort((hits.value, hits.target, hits.query)))
@@ -216,6 +186,35 @@ class SequenceEntry:
         found.ranges[:, :2] += scanned.bounds[found.window, :1].astype(np.int32) - 1
         return found
 
+    def _judged(
+        self, found: _Found, gauged: Gauged, scanned: Stretches, masked: Sequences, plain: Sequences
+    ) -> Pairs:
+        """Return the alignments that are hits, each judged in its stretch or else its window."""
+        xp, matcher, size = self._device.xp, self._matcher, len(self.subjects)
+        query, nodes = scanned.query[found.window], self._parts.nodes[found.table]
+        strength = -np.log((found.value * size).clip(LEAST_EVALUE))
+        skipped = self.domains.skipped(nodes, found.ranges)
+        regions = group(query, nodes, found.ranges, skipped, strength, -np.log(_SURE_PVALUE * size))
+        stretches, stretch = judged(plain.lengths, query, found.ranges, regions)
+
+        counts, spans = (np.bincount(s.query, minlength=len(plain)) for s in (stretches, scanned))
+        anew = ((counts > 1) | (spans > 1))[stretches.query]
+        anew &= np.bincount(stretch[stretch >= 0], minlength=len(anew)) > 0
+        apart = anew[stretch] & (stretch >= 0)
+        again = matcher.fit(self._excerpts(masked, plain, Stretches(*(c[anew] for c in stretches))))
+        value, ours = np.empty(len(query)), found.ranges[:, :2]
+        score = found.score * novel_shares(to_host(masked), query, ours)
+        for some, rows, at in (
+            (gauged, ~apart, found.window),
+            (again, apart, np.cumsum(anew)[stretch] - 1),
+        ):
+            pairs = to_device((at[rows], found.subject[rows], score[rows]), xp)
+            where = Located(masked, *to_device((query[rows], ours[rows], found.table[rows]), xp))
+            value[rows] = to_host(matcher.confirmed(some, *pairs, where))
+        whole = (value * np.where(apart, counts[query], spans[query])).clip(max=1)
+        ends = query.astype(Protein), self.subjects.numbers[found.subject]
+        return Pairs(Kind.PVALUE, *ends, whole, found.ranges).select(value <= matcher.weakest)
+
     def _copies(
         self, query: NDArray, subject: NDArray, score: NDArray, others: Pairs, lengths: NDArray
     ) -> Pairs:
@@ -224,9 +223,9 @@ class SequenceEntry:
         raise_to(best, others.query, -np.log(others.value.clip(LEAST_EVALUE)))
         value = np.exp(np.minimum(log_pvalues(score, lengths[query] ** 2), -1 - best[query]))
         proteins = self.subjects.numbers[subject]
-        row, at = expand(self.domains.of_protein.indptr, proteins)
-        ranges = self.domains.ranges[self.domains.of_protein.indices[at]]
-        ranges = np.tile(np.minimum(ranges, lengths[query[row], None]), 2).astype(np.int32)
+        row, nodes = self.domains.within(proteins, lengths[query])
+        ranges = np.minimum(self.domains.ranges[nodes], lengths[query[row], None])
+        ranges = np.tile(ranges, 2).astype(np.int32)
         return Pairs(Kind.PVALUE, query[row].astype(Protein), proteins[row], value[row], ranges)
 
 

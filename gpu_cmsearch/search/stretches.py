@@ -13,7 +13,7 @@ _WINDOW, _OVERLAP = 1600, 300
 _SHORTEST_GAP = 50  # A shorter one is judged with the regions beside it.
 _LONGEST_GAP = 400  # A longer one is judged in parts.
 
-_OVERHANG = 1.3
+_OVERHANG = 1.3  # An alignment so many times as long as its stretch is not judged by it.
 
 
 class Stretches(NamedTuple):
