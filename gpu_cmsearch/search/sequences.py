@@ -37,6 +37,7 @@ from gpu_cmsearch.similarity.matching import Gauged, Located, Matcher, Subjects,
 
 _MOST_QUERIES = 2048
 _MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
+_PATH_RESIDUES = 1 << 21  # Of subjects, whose alignments are held at a time.
 _FURTHER_PVALUE = 1e-4  # Of a pair's alignments after its best.
 _SHORTEST_PART = 30  # Residues. Less may be a stray end of the domain beside it.
 _SURE_PVALUE = 1e-8  # Chance must not choose a stretch, or its shortness would flatter the hit.
@@ -148,14 +149,20 @@ class SequenceEntry:
         """
         xp, matcher, parts = self._device.xp, self._matcher, self._parts
 
-        def align(window: Array, subject: Array, table: Array) -> tuple[NDArray, ...]:
+        def align(*jobs: Array) -> tuple[NDArray, ...]:
+            sizes = to_host(matcher.tables.lengths[jobs[2]]) + 1
+            runs = split(sizes, _PATH_RESIDUES * self._device.block_scale**2) or [slice(0, 0)]
+            done = [traced(run.start, *(column[run] for column in jobs)) for run in runs]
+            return tuple(map(np.concatenate, zip(*done, strict=True)))
+
+        def traced(first: int, window: Array, subject: Array, table: Array) -> tuple[NDArray, ...]:
             further = matcher.least_scores(queries, window, subject, _FURTHER_PVALUE)
             found = align_pairs(queries.sequences, matcher.tables, window, table, further)
             window, subject, table, further = (
                 a[found.pair] for a in (window, subject, table, further)
             )
             ranges = trimmed(found, queries.sequences, matcher.tables, window, table, further)
-            return to_host((found.pair, window, subject, table, found.score, ranges))
+            return to_host((found.pair + first, window, subject, table, found.score, ranges))
 
         def kept(
             window: NDArray, subject: NDArray, table: NDArray, score: NDArray, ranges: NDArray
