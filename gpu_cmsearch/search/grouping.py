@@ -241,11 +241,12 @@ def _gather(
                 high = min(high, other.first - 1)
         members = [h for h in range(start, stop) if region[h] == at and ranges[h, 0]]
         weights = [1 / (1 + np.exp(CONFIDENT - strength[h])) for h in members]
+        total = sum(weights)
         for end, sign in ((0, 1), (1, -1)):
-            reaches, left = np.array([sign * ranges[h, end] for h in members]), sum(weights)
+            reaches, left = np.array([sign * ranges[h, end] for h in members]), total
             for place in np.argsort(reaches):
                 left -= weights[place]
-                if left <= (1 - _WIDER_SHARE) * sum(weights):
+                if left <= (1 - _WIDER_SHARE) * total:
                     if end:
                         own.last = max(own.last, min(-reaches[place], high))
                     else:

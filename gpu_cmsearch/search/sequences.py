@@ -34,9 +34,9 @@ from gpu_cmsearch.search.stretches import Stretches, judged, windows
 from gpu_cmsearch.search.trimming import trimmed
 from gpu_cmsearch.similarity.masking import mask
 from gpu_cmsearch.similarity.matching import Gauged, Located, Matcher, Subjects, block_residues
+from gpu_cmsearch.similarity.sequence import blocks_of
 
 _MOST_QUERIES = 2048
-_MAPPED_BLOCKS = 64  # A mapper gets at least about so many, so that its workers all have some.
 _PATH_RESIDUES = 1 << 21  # Of subjects, whose alignments are held at a time.
 _FURTHER_PVALUE = 1e-4  # Of a pair's alignments after its best.
 _SHORTEST_PART = 30  # Residues. Less may be a stray end of the domain beside it.
@@ -99,10 +99,7 @@ class SequenceEntry:
     ) -> Queries:
         """Compare any number of queries, here or by a mapper."""
         lengths = np.fromiter(map(len, queries.sequences), np.int64)
-        most = block_residues(len(self.subjects.sequences.codes))
-        blocks = split(
-            lengths + 1, min(most, lengths.sum() / _MAPPED_BLOCKS + 1) if mapper else most
-        )
+        blocks = blocks_of(lengths + 1, block_residues(len(self.subjects.sequences.codes)), mapper)
         parts = (Sequences.of(queries.sequences[block]) for block in blocks)
 
         def numbered() -> Iterator[Pairs]:

@@ -71,7 +71,10 @@ class Comparer:
         if new := [text for text in dict.fromkeys(texts) if text not in self._fitted]:
             lengths = np.fromiter(map(len, new), np.int64)
             cells = lengths.sum() * len(decoys(FOR_A_SUBJECT).sequences.codes)
-            groups, backend = self._groups(lengths, MOST_RESIDUES), self._device(cells)
+            groups, backend = (
+                blocks_of(lengths, MOST_RESIDUES, self._runner.mapper),
+                self._device(cells),
+            )
             results = self._runner.run(
                 "Fitting backgrounds",
                 _fit,
@@ -107,7 +110,9 @@ class Comparer:
     def _rows(self, queries: Sequence[str], subjects: Subjects) -> NDArray:
         lengths, residues = np.fromiter(map(len, queries), np.int64), len(subjects.sequences.codes)
         shards = split(subjects.sequences.lengths, _SHARD_RESIDUES)
-        groups = self._groups(lengths, block_residues(min(residues, _SHARD_RESIDUES)))
+        groups = blocks_of(
+            lengths, block_residues(min(residues, _SHARD_RESIDUES)), self._runner.mapper
+        )
         blocks = [(group, number) for number in range(len(shards)) for group in groups]
         backend = self._device(float(lengths.sum()) * residues)
 
@@ -129,10 +134,6 @@ class Comparer:
         )
         return np.concatenate([np.empty(0, HIT), *results])
 
-    def _groups(self, lengths: NDArray, most: float) -> list[slice]:
-        shared = self._runner.mapper is not None
-        return split(lengths, min(most, lengths.sum() / _MAPPED_BLOCKS) if shared else most)
-
     def _device(self, cells: float) -> str:
         return self._runner.device(self._backend, costs.aligning(cells))[0]
 
@@ -141,6 +142,11 @@ class Comparer:
         for text, background in zip(texts, backgrounds, strict=True):
             self._fitted[text] = masked[at : at + len(text)], background
             at += len(text)
+
+
+def blocks_of(lengths: NDArray, most: float, mapper: Mapper | None) -> list[slice]:
+    """Cut sequences into runs of about `most` residues, or into enough for a mapper."""
+    return split(lengths, most if mapper is None else min(most, lengths.sum() / _MAPPED_BLOCKS))
 
 
 def compare_sequences(

@@ -50,6 +50,11 @@ def tagged(rng, sequence):
     return rng.choice(_BEFORE) + sequence + rng.choice(_AFTER)
 
 
+def _repeated(rng, sequence):
+    unit = shuffled(rng, sequence)[: rng.integers(16, 50)]
+    return (unit * (len(sequence) // len(unit) + 1))[: len(sequence)]
+
+
 def _patterned(rng, choices, length):
     """Draw each residue from the next of some sets of letters, in turn."""
     sets = (choices * length)[:length]
@@ -66,9 +71,7 @@ KINDS_OF_JUNK = {
     "reversed": lambda rng, text: text[::-1],
     "low complexity": lambda rng, text: _patterned(rng, [random_sequence(rng, 5)], len(text)),
     "collagen-like": lambda rng, text: _patterned(rng, ["G", "PPPAEKLS", "PPPAKRQD"], len(text)),
-    "tandem repeat": lambda rng, text: (random_sequence(rng, rng.integers(16, 50)) * 999)[
-        : len(text)
-    ],
+    "tandem repeat": _repeated,
     "coiled coil": lambda rng, text: _patterned(rng, _HEPTAD, len(text)),
     "membrane-like": lambda rng, text: _patterned(rng, _MEMBRANE, len(text)),
 }
