@@ -106,3 +106,20 @@ def stacked(kind: Kind, tables: Sequence[Pairs]) -> Pairs:
 def renumbered(tables: Iterable[Pairs], queries: NDArray, targets: NDArray) -> tuple[Pairs, ...]:
     """Apply `Pairs.renumbered` to each table."""
     return tuple(table.renumbered(queries, targets) for table in tables)
+
+
+def pair_keys(one: NDArray, other: NDArray) -> NDArray[np.int64]:
+    """Return a number for each unordered pair of proteins."""
+    return np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)
+
+
+def pair_ends(keys: NDArray[np.int64]) -> tuple[NDArray[Protein], NDArray[Protein]]:
+    return (keys >> 32).astype(Protein), keys.astype(Protein)
+
+
+def named(tables: Iterable[Pairs], size: int) -> NDArray[np.bool_]:
+    """Mark the proteins that have a row."""
+    marks = np.zeros(size, bool)
+    for table in tables:
+        marks[table.query] = marks[table.target] = True
+    return marks

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.copies import Copies
+from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.numbering import Protein, numbering
-from gpu_cmsearch.core.pairs import Pairs, renumbered
+from gpu_cmsearch.core.pairs import Pairs, renumbered, stacked
 
 Item = TypeVar("Item")
 
@@ -26,6 +28,8 @@ class Queries:
         embeddings: (queries, features) from the database's language model, if there is one.
         structure_hits: Their TM-scores with the database's proteins, if they are structures.
         by_profile: Their `pairs` are, or will be, hits on the database's profiles.
+        members: Their hits on the members of groups of copies, whose leaders stand for them in the
+            other tables. The value says which member is best, and `reported` has its E-value.
     """
 
     ids: list[str]
@@ -35,6 +39,7 @@ class Queries:
     embeddings: NDArray[np.float16] | None = None
     structure_hits: Pairs | None = None
     by_profile: bool = False
+    members: Pairs | None = None
 
     @classmethod
     def of(cls, sequences: Mapping[str, str], by_profile: bool = False) -> "Queries":
@@ -56,6 +61,7 @@ class Queries:
             None if self.embeddings is None else self.embeddings[keep],
             None if structure_hits is None else structure_hits.renumbered(number, proteins),
             self.by_profile,
+            None if self.members is None else self.members.renumbered(number, proteins),
         )
 
 
@@ -73,6 +79,7 @@ class Sources:
         labels: Fold codes, "" where unknown. Likewise `sequences`; `chains` has None.
         letters: Foldseek's 3Di letter for each residue of `sequences`, or "".
         embeddings: (proteins, features) from a language model; zeros where there is no sequence.
+        copies: The groups that have yet to be left to their leaders: see `distinct`.
     """
 
     ids: list[str]
@@ -86,9 +93,36 @@ class Sources:
     chains: list[Chain | None]
     letters: list[str]
     embeddings: NDArray[np.float16] | None = None
+    copies: Copies | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def distinct(self) -> "Sources":
+        """Return what is searched: each group of copies as its leader, with its hits and links.
+
+        The other members keep their numbers and nothing else.
+        """
+        if (copies := self.copies) is None or not copies.any:
+            return replace(self, copies=None)
+        leading, links, own = copies.leading, self.links, copies.of_leaders
+        if len(links):  # A member's own link must outlast another member's given ones.
+            links = stacked(Kind.SCORE, [links, Pairs(Kind.SCORE, *self.all_links())])
+            ends = copies.leaders[links.query], copies.leaders[links.target]
+            links = Pairs(Kind.SCORE, *ends, links.value)
+        return Sources(
+            self.ids,
+            self.has_sequence & leading,
+            self.has_structure & leading,
+            tuple(copies.for_groups(copies.among_leaders(t)) for t in self.sequence_pairs),
+            tuple(map(copies.among_leaders, self.structure_pairs)),
+            links.best(),
+            own(copies.shared(self.labels), ""),
+            own(self.sequences, ""),
+            own(self.chains, None),
+            own(self.letters, ""),
+            None if self.embeddings is None else self.embeddings * leading[:, None],
+        )
 
     @property
     def hit_count(self) -> int:
@@ -120,6 +154,8 @@ class Sources:
             The database without them or the structures that they link to; the same proteins as
             queries of it, with their own sequence hits; and the old number of each protein left.
         """
+        if self.copies is not None:
+            return self.distinct().split(held, structure_hits)
         keep = ~held
         keep[self.links.target[held[self.links.query] & (self.links.value > 0)]] = False
         kept, asked = numbering(keep), numbering(held)

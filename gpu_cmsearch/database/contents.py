@@ -5,6 +5,8 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
@@ -18,9 +20,11 @@ from gpu_cmsearch.profiles.relatives import Material
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.search.index import Index, derive, deriving_seconds, for_profiles, for_structures
 from gpu_cmsearch.search.labelling import labelled_nodes
+from gpu_cmsearch.search.members import Members
 from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
+from gpu_cmsearch.similarity.copies import find_copies
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering, with_sequence_ranges
 from gpu_cmsearch.similarity.sequence import Comparer
@@ -36,6 +40,8 @@ class Contents:
         self.store = store
         self._made: Comparisons | None = None
         self._sources: Sources | None = None
+        self._distinct: Sources | None = None
+        self._members: Members | None = None
         self._spelt: Spelt | None = None
         self._index: Index | None = None
         self._subjects: Subjects | None = None
@@ -59,14 +65,27 @@ class Contents:
         return self.store.column("ids")
 
     @cached_property
+    def copies(self) -> Copies:
+        return self.store.copies() or find_copies(self.record.given, self.options.preset)
+
+    @cached_property
+    def chains(self) -> list[Chain | None]:
+        return self.store.chains()
+
+    @cached_property
+    def sequences(self) -> list[str]:
+        return self.store.column("sequences")
+
+    @cached_property
     def residues(self) -> list[str]:
         """Each protein's sequence, or else its chain's."""
-        both = map(self.store.column, ("sequences", "chains/sequences"))
+        both = self.sequences, self.store.column("chains/sequences")
         return [sequence or seen for sequence, seen in zip(*both, strict=True)]
 
     def catalogue(self, work: Work) -> Catalogue:
         if self._catalogue is None:
             labels, descriptions = map(self.store.column, ("labels", "descriptions"))
+            labels = self.copies.shared(labels)
             labelled, names = (
                 labelled_nodes(self.index(work).networks, labels),
                 self.store.group_names(),
@@ -78,7 +97,9 @@ class Contents:
         self._made = made = self._made or self.store.comparisons()
         if not made.cover(record := self.record):
             self._say_stale("comparisons")
-            self._made = compare_all(record, record, made, Comparer(*work), self.spelt(work), work)
+            self._made = compare_all(
+                record, self.copies, record, made, Comparer(*work), self.spelt(work), work
+            )
         return self._made
 
     def sources(self, work: Work) -> Sources:
@@ -88,38 +109,52 @@ class Contents:
             )
         return self._sources
 
+    def distinct(self, work: Work) -> Sources:
+        if self._distinct is None:
+            self._distinct = self.sources(work).distinct()
+        return self._distinct
+
+    def members(self, work: Work) -> Members | None:
+        """Return None if there are no copies."""
+        if self._members is None and self.copies.any:
+            weighting = self.index(work).networks.weighting
+            self._members = Members(self.copies, self.ids, self.sequences, weighting)
+        return self._members
+
     def spelt(self, work: Work) -> Spelt:
-        """Return the chains, ready to be compared with. There may be none."""
+        """Return the leaders' chains, ready to be compared with. There may be none."""
         self._spelt = self._spelt or self.store.spelt()
-        self._spelt = self._spelt or spell_chains(self.record.given.chains, work.progress)
+        if self._spelt is None:
+            chains = self.copies.of_leaders(self.record.given.chains, None)
+            self._spelt = spell_chains(chains, work.progress)
         return self._spelt
 
     def index(self, work: Work) -> Index:
         self._index = self._index or self.store.index()
         if self._index is None:
             self._say_stale("networks and E-values")
-            self._index = _derive(self.sources(work), self.options, work)
+            self._index = _derive(self.distinct(work), self.options, work)
         return self._index
 
     def renumbered(self, hits: Pairs) -> Pairs:
         """Number queries' structure hits as their targets' sequences are."""
-        texts = self.store.column("chains/sequences"), self.store.column("sequences")
+        texts = self.store.column("chains/sequences"), self.sequences
         return with_sequence_ranges(hits, *texts)
 
     def has_sequences(self) -> bool:
-        return any(self.store.column("sequences"))
+        return any(self.sequences)
 
     def subjects(self, work: Work) -> Subjects:
         """Return the sequences, ready to be searched."""
         self._subjects = self._subjects or self.store.backgrounds()
         if self._subjects is None:
-            if not any(sequences := self.store.column("sequences")):
+            if not self.has_sequences():
                 raise InputError(
                     "The database holds no sequences to compare FASTA queries with. Build it with "
                     "--sequences, or give the queries as a table of hits."
                 )
             self._say_stale("sequences' backgrounds")
-            self._subjects = Comparer(*work).subjects(sequences)
+            self._subjects = Comparer(*work).subjects(self.copies.of_leaders(self.sequences, ""))
         return self._subjects
 
     def profiles(self, work: Work) -> Profiles | None:
@@ -128,7 +163,7 @@ class Contents:
 
     def material(self, work: Work) -> Material:
         if self._material is None:
-            given = self.sources(work), self.spelt(work), work.runner, work.backend
+            given = self.distinct(work), self.spelt(work), work.runner, work.backend
             self._material = Material.of(*given)
         return self._material
 
@@ -141,7 +176,7 @@ class Contents:
             if not self.has_sequences():
                 return self.subjects(work)
             self._say_stale("profiles")
-            sources, weighting = self.sources(work), self.index(work).networks.weighting
+            sources, weighting = self.distinct(work), self.index(work).networks.weighting
             device = get_backend(work.backend, deriving_seconds(sources, profiles=True))
             self._profiles = make_profiles(sources, self.material(work), weighting, device)
         return self._profiles
@@ -155,7 +190,8 @@ class Contents:
             lacking = "sequences"
         key = options, lacking, batch.structure_hits is not None, batch.by_profile
         if key not in self._indexes:
-            self._indexes[key] = replace(self._fitted(*key, work), options=options)
+            copies = self.copies if self.copies.any else None
+            self._indexes[key] = replace(self._fitted(*key, work), options=options, copies=copies)
         return self._indexes[key]
 
     def _fitted(
@@ -174,7 +210,7 @@ class Contents:
             return Index(options, index.networks.for_profiles, ranker)
         else:
             self._say_stale(f"E-values of {'structures' if structures else 'profiles'}")
-        sources = self.sources(work)
+        sources = self.distinct(work)
         if lacking:
             blank: Any = [""] * len(self.ids) if lacking == "sequences" else None
             sources = replace(sources, **{lacking: blank})
@@ -195,7 +231,8 @@ class Contents:
 
     def entry(self, subjects: Subjects, backend: str, work: Work) -> SequenceEntry:
         if (key := (subjects, backend)) not in self._entries:
-            self._entries[key] = SequenceEntry(subjects, self.index(work).networks.domains, backend)
+            domains = self.index(work).networks.domains
+            self._entries[key] = SequenceEntry(subjects, domains, backend, self.members(work))
         return self._entries[key]
 
     def describe(self) -> dict[str, dict[str, Any]]:
@@ -207,6 +244,8 @@ class Contents:
             "format version": store.version,
             "written by": program,
             "proteins": len(sources),
+            **({"groups": copies.count} if (copies := store.copies()) else {}),
+            **({"largest group": int(copies.sizes.max())} if copies else {}),
             "with a sequence": int(sources.has_sequence.sum()),
             "with a structure": int(sources.has_structure.sum()),
             "stored sequences": sum(map(bool, sources.sequences)),
@@ -221,6 +260,13 @@ class Contents:
             facts["structure edges"] = index.networks.delta.nnz // 2
             facts["links"] = index.networks.links.nnz
             facts["held-out queries"] = index.ranker.queries
+            facts["E-values of tables"] = index.ranker.check()
+        for what, ranker in (
+            ("FASTA", store.profile_ranker()),
+            ("structures", store.structure_ranker()),
+        ):
+            if ranker is not None:
+                facts[f"E-values of {what}"] = ranker.check()
         if store.stale:
             facts["stale, until `upgrade`"] = ", ".join(store.stale)
         settings = {

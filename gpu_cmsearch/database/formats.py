@@ -24,7 +24,11 @@ def formatted(form: Format, search: Started) -> Iterator[pa.RecordBatch] | Itera
     from gpu_cmsearch.search.alignments import HitAligner
 
     aligner = HitAligner(
-        contents.residues, contents.profiles(work), index.networks.domains, search.device
+        contents.residues,
+        contents.profiles(work),
+        index.networks.domains,
+        contents.copies,
+        search.device,
     )
     if form != Format.HTML and (lacking := aligner.lacking(index.networks.targets)):
         logger.warning("%s targets have no sequence, and so no alignment.", f"{lacking:,}")

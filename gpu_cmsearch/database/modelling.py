@@ -83,7 +83,10 @@ def predict(
         name: str, hits: Ranked, region: Listed, direct: dict[int, float]
     ) -> list[RankedModel]:
         sequence, length = sequences[name], region.bounds[1] + 1 - region.bounds[0]
-        rows = {library.template(int(hits.node[row]), length): row for row in region.rows}
+        rows = {
+            library.template(int(hits.node[row]), length, int(hits.target[row])): row
+            for row in region.rows
+        }
         templates = [template for template in rows if builder.can_use(length, template)][:top]
         residues = modelled(sequence, region, templates, library)
         query = builder.query("".join(sequence[place] for place in residues.tolist()), direct)

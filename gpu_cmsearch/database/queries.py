@@ -35,7 +35,7 @@ from gpu_cmsearch.similarity.comparisons import Work
 from gpu_cmsearch.similarity.embeddings import check_model, embed_missing, stack
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.similarity.structure import against, prepare
+from gpu_cmsearch.similarity.structure import against, prepare, with_copies
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +73,8 @@ def read(queries: QueryInput, how: Asking, joint: bool, contents: Contents, work
     tables = load_hits(cast(Tables, queries), "sequence", how.columns, how.score)
     contents.index(work).networks.weighting.check(table.kind for table in tables if len(table))
     batch = from_tables(tables, contents, load_id_map(how.id_map), embedder.given)
+    if members := contents.members(work):
+        batch = members.gathered(batch)
     return embedder.embedded(read(batch, how, joint, contents, work))
 
 
@@ -160,7 +162,7 @@ def from_structures(
             "The database holds no coordinates to compare structures with. Build it with "
             "--structures, or give the queries' sequences."
         )
-    have = np.count_nonzero(theirs.sequences.lengths)
+    have = np.count_nonzero(theirs.sequences.lengths[contents.copies.leading])
     if have < (structures := contents.index(work).networks.weighting.structures):
         logger.warning(
             "Only %s of the database's %s structures have coordinates to compare with. The others "
@@ -173,7 +175,12 @@ def from_structures(
         queries = from_sequences(sequences, contents.subjects(work), contents, joint, work)
     ours = prepare(queries.ids, list(chains.values()), everyone, work.progress)
     hits = against(ours, everyone, theirs, work.runner, work.backend)
-    return replace(queries, structure_hits=contents.renumbered(hits))
+    if (members := contents.members(work)) is None:
+        return replace(queries, structure_hits=contents.renumbered(hits))
+    hits = with_copies(
+        hits, ours, members.copies, lambda: contents.chains, work.runner, work.backend
+    )
+    return members.with_structure_hits(queries, contents.renumbered(hits))
 
 
 def just(wanted: str | None, queries: dict[str, Item]) -> dict[str, Item]:
@@ -216,7 +223,7 @@ class QueryEmbedder:
                 f"{len(self._space.mean):,}: they are not of the same model."
             )
         if self._model and not self._checked:
-            stored = self._contents.sources(self._work).embeddings
+            stored = self._contents.distinct(self._work).embeddings
             assert stored is not None
             check_model(self._model, backend, self._space.sequences, stored)
             self._checked = True

@@ -8,6 +8,7 @@ from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.cluster import Cluster
 from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.members import Members
 from gpu_cmsearch.search.searcher import Ranked, Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.matching import Subjects
@@ -29,9 +30,11 @@ class Ranking:
 
     index: Index
     subjects: Subjects | None
+    members: Members | None
     backend: str
     top: int
     max_evalue: float
+    all_copies: bool
 
     def run_on(self, cluster: Cluster, batches: Iterable[Queries], count: int) -> Iterator[Ranked]:
         """Yield what a local search of these `count` queries would."""
@@ -46,8 +49,8 @@ class Ranking:
 
     def __call__(self, queries: Queries) -> list[Ranked]:
         if self.subjects is not None:
-            queries = self._entry.compared(queries)
-        return list(self._searcher.rank([queries], self.top, self.max_evalue))
+            queries = self._entry(queries)
+        return list(self._searcher.rank([queries], self.top, self.max_evalue, self.all_copies))
 
     @cached_property
     def _searcher(self) -> Searcher:
@@ -57,7 +60,7 @@ class Ranking:
     def _entry(self) -> SequenceEntry:
         assert self.subjects is not None
         domains = self.index.networks.domains
-        return SequenceEntry(self.subjects, domains, self._searcher.backend.name)
+        return SequenceEntry(self.subjects, domains, self._searcher.backend.name, self.members)
 
 
 def _block(queries: Queries, rows: slice) -> Queries:
@@ -70,4 +73,5 @@ def _block(queries: Queries, rows: slice) -> Queries:
         sequences=queries.sequences[rows],
         embeddings=None if queries.embeddings is None else queries.embeddings[rows],
         structure_hits=None if hits is None else hits.block(rows.start, rows.stop),
+        members=queries.members and queries.members.block(rows.start, rows.stop),
     )

@@ -61,6 +61,7 @@ class Search:
     backend: str
     progress: Progress
     scheduler: "Scheduler | None" = None
+    all_copies: bool = False
 
     def start(
         self, contents: Contents, queries: QueryInput, how: Asking, form: Format = Format.TSV
@@ -92,20 +93,22 @@ class Search:
                 batches = map(QueryEmbedder(contents, None, work).embedded, blocks)
             first = next(batches, Queries.of({}))
             batches, index = chain([first], batches), contents.index_for(first, options, work)
+            cuts = self.top, self.max_evalue, self.all_copies
 
             if cluster is None:
                 if subjects is not None:
                     # With two blocks under way, the cores scan one while Python sees to the other.
-                    compare = contents.entry(subjects, device.name, work).compared
+                    compare = contents.entry(subjects, device.name, work)
                     batches = (
                         behind(compare, batches, 2) if device.xp is np else map(compare, batches)
                     )
-                ranked = contents.searcher(index, device).rank(batches, self.top, self.max_evalue)
+                ranked = contents.searcher(index, device).rank(batches, *cuts)
                 where = f"with {device.name} on {device.describe()}"
             else:
                 from gpu_cmsearch.database.remote import Ranking
 
-                ranking = Ranking(index, subjects, self.backend, self.top, self.max_evalue)
+                members = None if subjects is None else contents.members(work)
+                ranking = Ranking(index, subjects, members, self.backend, *cuts)
                 ranked = ranking.run_on(cast("Cluster", cluster), batches, count)
                 where = "on the Dask cluster"
             logger.info(
@@ -133,7 +136,7 @@ def device_for(
 ) -> Backend:
     """Choose by the CPU's estimated time for a search, of which a cluster leaves none here."""
     networks = contents.index(work).networks
-    entries, size = networks.gamma.nnz + networks.delta.nnz, len(contents.ids)
+    entries, size = networks.gamma.nnz + networks.delta.nnz, contents.copies.count
     seconds = costs.aligning(cells) + costs.propagating(queries, entries, options.solver, size)
     return get_backend(work.backend, 0 if work.mapper else seconds)
 

@@ -137,6 +137,7 @@ class Searchable:
         format: str = Format.TSV,
         top: int = 100,
         max_evalue: float | None = None,
+        all_copies: bool = False,
         joint: bool | None = None,
         solver: str | None = None,
         backend: str = "auto",
@@ -159,6 +160,7 @@ class Searchable:
         format: str = Format.TSV,
         top: int = 100,
         max_evalue: float | None = None,
+        all_copies: bool = False,
         joint: bool | None = None,
         solver: str | None = None,
         backend: str = "auto",
@@ -176,6 +178,7 @@ class Searchable:
             format: `tsv`, `domains` and `blast` are record batches; `alignments` and `html`, text.
             top: The most hits for a region of a query.
             max_evalue: By default 10, or 0.1 for `domains`.
+            all_copies: List every member of a group of copies, and not only the best.
             joint: Let the queries join the sequence network together, as in the paper.
             solver: In place of the database's own.
             scheduler: A Dask scheduler's address, or a client, to run the blocks. `backend` is then
@@ -189,7 +192,7 @@ class Searchable:
         if max_evalue is None:
             max_evalue = CONFIDENT_EVALUE if form == Format.DOMAINS else LISTED_EVALUE
         options = self.options.changed(joint=joint, solver=solver)
-        search = Search(options, top, max_evalue, backend, progress, scheduler)
+        search = Search(options, top, max_evalue, backend, progress, scheduler, all_copies)
         return formatted(form, search.start(self._contents, queries, asking, form))
 
     def ranked(
@@ -219,7 +222,7 @@ class Searchable:
 
         [number] = positions(self.ids, join_ids([target], self.ids))
         work, contents = Work(backend, None, progress), self._contents
-        if number not in contents.index(work).networks.targets:
+        if number < 0 or not contents.copies.listed[number]:
             raise InputError(f"The database has no structure {target}.")
         one = self.read_queries(
             queries,
@@ -235,7 +238,7 @@ class Searchable:
         device = device_for(contents, work, self.options, 1, 0)
         searcher = contents.searcher(contents.index_for(one, self.options, work), device)
         for top in _EXPLAINED_TOPS:
-            [hits] = searcher.rank([one], top or len(self), np.inf)
+            [hits] = searcher.rank([one], top or len(self), np.inf, all_copies=True)
             if len(rows := np.flatnonzero(hits.target == number)):
                 break
         rank = evalue = where = None
@@ -246,5 +249,6 @@ class Searchable:
             where = tuple(hits.bounds[region].tolist()) if hits.bounds[region, 0] else None
         regions = cut(one, searcher.index.networks).rows
         alone = regions.select(np.arange(len(regions)) == region, len(self))
-        found = find_paths(searcher.index, self.ids, alone, number, paths, device)
+        leader = int(contents.copies.leaders[number])
+        found = find_paths(searcher.index, self.ids, alone, leader, paths, device)
         return Explanation(query, self.ids[number], rank, evalue, found, where)

@@ -28,6 +28,7 @@ from gpu_cmsearch.search.index import (
     has_profiles,
 )
 from gpu_cmsearch.similarity.comparisons import Comparisons, Work, as_queries, compare_all
+from gpu_cmsearch.similarity.copies import find_copies
 from gpu_cmsearch.similarity.language_model import load_model, pinned
 from gpu_cmsearch.similarity.residue_numbers import in_sequence_numbering
 from gpu_cmsearch.similarity.sequence import Comparer
@@ -93,11 +94,18 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
     if store and (subjects := store.backgrounds()) is not None:
         comparer.remember(subjects, old.given.sequences)
     made = store.comparisons() if store else Comparisons()
+    copies = None if inputs else made.copies
+    copies = copies or find_copies(record.given, record.options.preset)
+    logger.info(
+        "%s proteins make %s groups of near-identical ones, of at most %s.",
+        *(f"{count:,}" for count in (len(record.given), copies.count, copies.sizes.max())),
+    )
     ids, had = record.given.ids, set(compress(old.given.ids, old.given.chains))
-    spelt = prepare(ids, record.given.chains, np.array([i not in had for i in ids]), work.progress)
+    chains = copies.of_leaders(record.given.chains, None)
+    spelt = prepare(ids, chains, np.array([i not in had for i in ids]), work.progress)
     if inputs or not made.cover(record):
-        made = compare_all(record, old, made, comparer, spelt, work)
-    sources = in_sequence_numbering(made.added_to(record.given))
+        made = compare_all(record, copies, old, made, comparer, spelt, work)
+    sources = in_sequence_numbering(made.added_to(record.given)).distinct()
     subjects = comparer.subjects(sources.sequences) if any(sources.sequences) else None
     profiled, ranker, profiles = has_profiles(sources, record.options), None, None
     device = get_backend(work.backend, deriving_seconds(sources, profiled))
@@ -115,6 +123,7 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
         work.progress("Making profiles", 0, 1)
         profiles = make_profiles(sources, material, index.networks.weighting, device), fitted.ranker
         work.progress("Making profiles", 1, 1)
+    logger.info("E-values were %s.", (profiles[1] if profiles else index.ranker).check())
     write_store(path, record, made, index, subjects, spelt, ranker, profiles)
     return len(sources) - len(old.given)
 

@@ -84,7 +84,8 @@ def compare(
         raise InputError("top and sample must be at least 1.")
     sweep = [options.changed(alpha=a, beta=b) for a, b in dict.fromkeys(product(alphas, betas))]
     chosen = [choose(Solver, name, "solver") for name in dict.fromkeys(solvers or Solver)]
-    truths = all_truths(sources, label_truth(sources, labels), tm_thresholds)
+    by_label, sources = label_truth(sources, labels), sources.distinct()
+    truths = all_truths(sources, by_label, tm_thresholds)
     device = get_backend(backend, len(sweep) * deriving_seconds(sources))
     fold = deal(sources, max(FOLDS, len(sources) // _MOST_ROWS), seed)
     views = [View(truth, ALL, truth.known) for truth in truths]

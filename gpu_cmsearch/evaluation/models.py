@@ -109,6 +109,7 @@ def evaluate_models(
         raw: Rank by the propagated score alone.
         first_folds: Stop after so many folds, for a quicker result on fewer queries.
     """
+    sources = sources.distinct()
     fold = deal(sources, folds, seed)
     count = min(int(fold.max()) + 1, first_folds or folds)
     known = zip(sources.chains, sources.sequences, strict=True)

@@ -82,6 +82,8 @@ def evaluate(
 ) -> Evaluation:
     """Hold each fold out in turn, search the rest with its sequences, and judge the hits.
 
+    A group of copies is held out whole, and counts as one query and one hit.
+
     Args:
         raw: Rank by the propagated score alone. Otherwise the ranking of `search` is fitted anew
             in each fold and judged too, with its E-values.
@@ -100,7 +102,7 @@ def evaluate(
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
-    by_label = label_truth(sources, labels)
+    by_label, copies, sources = label_truth(sources, labels), sources.copies, sources.distinct()
     if structures and (baselines or tm_thresholds or not by_label):
         raise InputError(
             "--structures needs labels, since a query knows its TM-scores. It does not go with "
@@ -114,7 +116,10 @@ def evaluate(
     fold = deal(sources, folds, seed, by_label.labels.fold if by_label and whole_folds else None)
     members = {ALL: np.ones(len(sources), bool)}
     for name, ids in (subsets or {}).items():
-        members[_unused(name, members)] = _marks(ids, sources, name)
+        marks = _marks(ids, sources, name)
+        members[_unused(name, members)] = (
+            marks if copies is None else np.bincount(copies.leaders, marks, len(marks)) > 0
+        )
     views = [View(t, name, t.known & marks) for t in truths for name, marks in members.items()]
 
     fixed: dict[str, Method] = {} if raw else {RANKED: ranked}
@@ -125,6 +130,7 @@ def evaluate(
     candidates = grids() if baselines else {}
     for name, hits in (tables or {}).items():
         pairs = [_numbered(table, sources, name) for table in hits]
+        pairs = pairs if copies is None else list(map(copies.among_leaders, pairs))
         fixed[_unused(name, fixed | candidates)] = partial(from_table, tables=pairs)
 
     seconds = costs.propagating(len(sources), sources.hit_count, options.solver, len(sources))

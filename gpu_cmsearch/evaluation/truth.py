@@ -139,6 +139,8 @@ def label_truth(sources: Sources, labels: Mapping[str, str] | None) -> LabelTrut
         numbers = numbers_of(list(labels), sources, "the labels").tolist()
         given = dict(zip(numbers, labels.values(), strict=True))
         codes = [given.get(number, "") for number in range(len(sources))]
+    if (copies := sources.copies) is not None:
+        codes = list(copies.shared(codes))
     linked = sources.links.select(sources.links.value > 0)
     for sequence, structure in zip(linked.query.tolist(), linked.target.tolist(), strict=True):
         codes[sequence] = codes[sequence] or codes[structure]

@@ -30,7 +30,10 @@ def features(
     """Return (query residues, FEATURES)."""
     shape = library.shape(template)
     identical = (alignment >= 0) & (aligners.codes == shape.codes[alignment])
-    core, hit = library.profile(template).core, aligners.query.hits.get(template, 0.0)
+    core, hit = (
+        library.profile(template).core,
+        aligners.query.hits.get(library.leader(template), 0.0),
+    )
     sureness = np.log1p(np.log1p([hit, evidence.weight]))
     return _features(
         alignment, evidence.support, evidence.scores, identical, shape.burial, core, sureness

@@ -176,14 +176,26 @@ class Library:
         self.shape = lru_cache(_KEPT_PROTEINS)(self._shape)
         self._kept = lru_cache(_KEPT_PROTEINS)(lambda protein: list[Profile]())
 
-    def template(self, node: int, length: int) -> int:
-        """Return a node's domain, or its whole protein if that is hardly longer than a query."""
+    def template(self, node: int, length: int, copy: int | None = None) -> int:
+        """Return a node's domain, or its whole protein if that is hardly longer than a query.
+
+        Args:
+            copy: A member of the protein's group, to be taken in place of the whole protein.
+        """
         protein = int(self.networks.domains.owners[node])
+        best = protein if copy is None or self.sources.chains[copy] is None else copy
         if not self.networks.domains.cut[protein] or self.sources.chains[protein] is None:
-            return protein
+            return best
         domain = len(self.sources) + node
         whole = len(self.sequence(protein)) <= _LONGER * length
-        return protein if whole and self.chain(domain) else domain
+        return best if whole and self.chain(domain) else domain
+
+    def leader(self, template: int) -> int:
+        """Return the template that stands for this one in the networks."""
+        copies = self.sources.copies
+        if copies is None or template >= len(self.sources):
+            return template
+        return int(copies.leaders[template])
 
     def protein(self, template: int) -> int:
         node = template - len(self.sources)
@@ -225,6 +237,7 @@ class Library:
 
     def neighbours(self, template: int) -> list[int]:
         """Return the template's neighbours in the structure network, closest first."""
+        template = self.leader(template)
         networks, protein = self.networks, self.protein(template)
         own = networks.targets == protein
         if template != protein:
@@ -259,10 +272,13 @@ class Library:
 
     def _merged(self, template: int, own: Profile) -> Profile:
         """Average with the profile that searches use, wherever that is not masked."""
-        protein = self.protein(template)
+        protein, copies = self.protein(self.leader(template)), self.sources.copies
         if self._searched is None or not self.sources.sequences[protein]:
             return own
         places = self._seen(template)[1]
+        if copies is not None and template != self.leader(template):
+            places = copies.in_leaders(np.array(template), places + 1) - 1
+            places = places.clip(max=len(self.sources.sequences[protein]) - 1)
         odds = np.where(places >= 0, self._searched.log_odds(protein)[places].T, np.nan)
         mixed = (own.scores + odds) / 2
         return own._replace(scores=np.where(np.isnan(odds), own.scores, mixed))

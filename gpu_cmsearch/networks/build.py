@@ -15,6 +15,7 @@ from gpu_cmsearch.core.numbering import Column, Protein
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries, Sources
+from gpu_cmsearch.networks import crowds
 from gpu_cmsearch.networks.cutting import find_domains
 from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.networks.embedded import combine
@@ -41,6 +42,7 @@ class Networks:
         delta: (m, m).
         links: (n, m).
         targets: (m,) the protein that each structure node belongs to.
+        votes: What each protein counts for: less than 1 in a crowd of close relatives.
         sequence_threshold: The weight from which every sequence edge is kept.
         space: The metric on embeddings, if the database has them.
     """
@@ -49,6 +51,7 @@ class Networks:
     delta: csr_array
     links: csr_array
     targets: NDArray[Protein]
+    votes: NDArray[np.float64]
     domains: Domains
     weighting: Weighting
     sequence_threshold: float
@@ -89,12 +92,12 @@ class Networks:
     @cached_property
     def problem(self) -> Problem:
         """The normalised networks."""
-        return self._problem(self.gamma, self.links)
+        return self._problem(self.gamma, self.links, self.votes[self.owners])
 
     @cached_property
     def structure_degrees(self) -> NDArray[np.float64]:
         """(m,) the damped degrees that Δ is normalised by."""
-        return self.delta.sum(axis=1) + self.weighting.damping[1]
+        return self.delta @ self.votes[self.targets] + self.weighting.damping[1]
 
     @cached_property
     def firm_links(self) -> csr_array:
@@ -106,18 +109,16 @@ class Networks:
 
     @cached_property
     def discounts(self) -> NDArray[np.float32]:
-        """(m,) factors of at most 1 that take away what a hub gains by its degree alone.
+        """(m,) factors that take away what a hub gains by its degree, and what a small vote loses.
 
-        A score that has spread through a group is proportional to the root of each node's degree.
+        A score that has spread through a group is proportional to the roots of both.
         """
         degrees = self.structure_degrees
         if self.weighting.preset == Preset.PAPER:
             return np.ones(len(degrees), np.float32)
-        return (
-            np.sqrt(np.percentile(degrees, _HUB_PERCENTILE) / degrees)
-            .clip(max=1)
-            .astype(np.float32)
-        )
+        votes = self.votes[self.targets]
+        hub = np.percentile(degrees, _HUB_PERCENTILE, weights=votes, method="inverted_cdf")
+        return np.sqrt((hub / degrees).clip(max=1) / votes).astype(np.float32)
 
     def columns_like(self, other: "Networks", proteins: NDArray[Protein]) -> NDArray[Column]:
         """Return our column for each column of `other`, whose protein i is our `proteins[i]`."""
@@ -127,9 +128,10 @@ class Networks:
 
     @cached_property
     def entrance(self) -> Entrance:
-        degrees, twins = self.gamma.sum(axis=1) + self.weighting.damping[0], len(self.domains)
+        votes, twins = self.votes[self.owners], len(self.domains)
+        degrees = self.gamma @ votes + self.weighting.damping[0]
         degrees[twins:] = self.links[twins:] @ self.structure_degrees
-        return Entrance(self.domains, degrees, self.weighting, self.sequence_threshold)
+        return Entrance(self.domains, degrees, votes, self.weighting, self.sequence_threshold)
 
     def edges(self, queries: Queries) -> csr_array:
         """Return the (queries, n) weights of all the queries' hits."""
@@ -162,14 +164,19 @@ class Networks:
         weighted = [(table, plain.sequence(table)) for table in between]
         among = heaviest(weighted, Domains.whole(count))
         hits = block_array([[self.gamma, None], [edges, among]], format="csr")
-        gamma = neighbour_graph(hits, options.neighbours, self.sequence_threshold)
+        votes = np.append(self.votes[self.owners], np.ones(count))
+        gamma = neighbour_graph(hits, options.neighbours, self.sequence_threshold, votes)
         links = vstack([self.links, csr_array((count, len(self.targets)))], format="csr")
         nodes = gamma.shape[0]
-        return self._problem(gamma, links), unit_starts(np.arange(nodes - count, nodes), nodes)
+        return self._problem(gamma, links, votes), unit_starts(
+            np.arange(nodes - count, nodes), nodes
+        )
 
-    def _problem(self, gamma: csr_array, links: csr_array) -> Problem:
-        sequence = normalise(gamma, gamma.sum(axis=1) + self.weighting.damping[0])
-        return Problem(sequence, normalise(self.delta, self.structure_degrees), links)
+    def _problem(self, gamma: csr_array, links: csr_array, votes: NDArray) -> Problem:
+        """n nodes with votes of 1 / n spread a score as one node would."""
+        sequence = normalise(gamma, (gamma @ votes + self.weighting.damping[0]) / votes)
+        structure = normalise(self.delta, self.structure_degrees / self.votes[self.targets])
+        return Problem(sequence, structure, links)
 
 
 def build_networks(sources: Sources, options: Options) -> Networks:
@@ -181,15 +188,16 @@ def build_networks(sources: Sources, options: Options) -> Networks:
         if table.kind == Kind.SCORE and options.preset != Preset.PAPER:
             weighting = _with_scale(weighting, table, sources, structure)
     sequence = [(table, weighting.sequence(table)) for table in sources.sequence_pairs]
-    domains = Domains.whole(len(sources))
+    domains, votes = Domains.whole(len(sources)), np.ones(len(sources))
     if options.preset != Preset.PAPER:
-        domains = find_domains(sources, sequence, structure)
+        domains, votes = find_domains(sources, sequence, structure), crowds.votes(sources)
+    own = votes[domains.owners]
 
     given = options.sequence_threshold, options.structure_threshold
     defaults = weighting.thresholds(sources.structure_pairs)
     thresholds = [b if a is None else a for a, b in zip(given, defaults, strict=True)]
     nodes = np.flatnonzero(sources.has_structure[domains.owners])
-    delta = neighbour_graph(heaviest(structure, domains), options.neighbours, thresholds[1])
+    delta = neighbour_graph(heaviest(structure, domains), options.neighbours, thresholds[1], own)
     delta, links = delta[nodes][:, nodes], _links(sources, domains, options.preset)[:, nodes]
     space = None
     if sources.embeddings is not None:
@@ -200,9 +208,9 @@ def build_networks(sources: Sources, options: Options) -> Networks:
         points, count = space.points * ~domains.cut[:, None], options.neighbours + 1
         tables = combine(sources.sequence_pairs, points, (), count, space, weighting, domains.cut)
         sequence = [(table, weighting.sequence(table)) for table in tables]
-    gamma = neighbour_graph(heaviest(sequence, domains), options.neighbours, thresholds[0])
+    gamma = neighbour_graph(heaviest(sequence, domains), options.neighbours, thresholds[0], own)
     targets = domains.owners[nodes]
-    return Networks(gamma, delta, links, targets, domains, weighting, thresholds[0], space)
+    return Networks(gamma, delta, links, targets, votes, domains, weighting, thresholds[0], space)
 
 
 def heaviest(weighted: Iterable[tuple[Pairs, NDArray]], domains: Domains) -> csr_array:

@@ -7,13 +7,13 @@ import numpy as np
 
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.networks.domains import Domains
+from gpu_cmsearch.networks.graph import strongest
 from gpu_cmsearch.networks.weights import Weighting
 from gpu_cmsearch.runtime.arrays import Array, Csr, namespace
 from gpu_cmsearch.runtime.sparse import (
     entry_rows,
     from_entries,
     larger,
-    nearest,
     row_sums,
     with_values,
 )
@@ -25,11 +25,13 @@ class Entrance:
 
     Attributes:
         degrees: (n,) the damped degrees that Γ is normalised by, and those of any twins.
+        votes: (n,) those of the nodes' proteins.
         threshold: The weight from which every edge is kept.
     """
 
     domains: Domains
     degrees: Array
+    votes: Array
     weighting: Weighting
     threshold: float
 
@@ -71,7 +73,8 @@ class Entrance:
 
     def starts(self, edges: Csr, neighbours: int) -> Csr:
         """Return w_j / sqrt(d_q (d_j + w_j)): a lone query's row of S, were it a node."""
-        xp, kept = namespace(self.degrees), nearest(edges, neighbours, self.threshold)
-        own = (row_sums(kept) + self.weighting.damping[0])[entry_rows(kept)]
-        theirs = self.degrees[kept.indices] + kept.data
+        xp, kept = namespace(self.degrees), strongest(edges, neighbours, self.threshold, self.votes)
+        votes = self.votes[kept.indices]
+        own = row_sums(with_values(kept, kept.data * votes)) + self.weighting.damping[0]
+        own, theirs = own[entry_rows(kept)], (self.degrees[kept.indices] + kept.data) / votes
         return with_values(kept, kept.data / (xp.sqrt(own) * xp.sqrt(theirs)))

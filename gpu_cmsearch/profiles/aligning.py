@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.hits import Kind
-from gpu_cmsearch.core.numbering import Protein
-from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pairs import Pairs, pair_ends, pair_keys
 from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.profiles.model import FIRST_OWN_LETTER, fitted
@@ -66,15 +65,6 @@ class PairPaths:
         support = np.concatenate([np.zeros(0), *(part.support for part in parts)])
         whole = cls(keys, Paths.joined(part.paths for part in parts), by_shape, support)
         return whole.select(np.unique(keys, return_index=True)[1])
-
-
-def pair_keys(one: NDArray, other: NDArray) -> NDArray[np.int64]:
-    """Return a number for each unordered pair of proteins."""
-    return np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)
-
-
-def pair_ends(keys: NDArray[np.int64]) -> tuple[NDArray[Protein], NDArray[Protein]]:
-    return (keys >> 32).astype(Protein), keys.astype(Protein)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,16 +132,14 @@ class PairAligner:
         for part in parts[1:]:
             left[np.searchsorted(keys, part.keys)] = False
         keys, alike = keys[left], alike[left]
-        chain = np.full(len(self.sequences), -1)
-        chain[self.spelt.spelling.proteins] = np.arange(len(self.spelt.spelling))
-        chains = chain[np.stack(pair_ends(keys), axis=1)]
+        chains = self.spelt.chain_of(np.stack(pair_ends(keys), axis=1))
         if len(chains := chains[alike & (chains >= 0).all(axis=1)]):
             hits = superpose(self.spelt, self.spelt, chains, 0, runner, backend)
             parts += (made := self._of_hits(hits, np.arange(len(hits))))
             keys = np.setdiff1d(keys, np.concatenate([keys[:0], *(part.keys for part in made)]))
 
         three_di = self.letters * (self.letters < FIRST_OWN_LETTER)
-        has = np.bincount(run_of_each(self.sequences.starts), three_di, len(chain)) > 0
+        has = np.bincount(run_of_each(self.sequences.starts), three_di, len(self.sequences)) > 0
         first, second = pair_ends(keys)
         both = has[first] & has[second]
         if both.any():

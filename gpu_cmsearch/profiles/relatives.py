@@ -10,17 +10,18 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.numbering import Protein
-from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pairs import Pairs, pair_ends, pair_keys
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
+from gpu_cmsearch.networks import crowds
 from gpu_cmsearch.networks.build import heaviest
 from gpu_cmsearch.networks.domains import Domains
-from gpu_cmsearch.networks.graph import symmetric
+from gpu_cmsearch.networks.graph import strongest, symmetric
 from gpu_cmsearch.networks.weights import Weighting
-from gpu_cmsearch.profiles.aligning import PairAligner, pair_ends, pair_keys
+from gpu_cmsearch.profiles.aligning import PairAligner
 from gpu_cmsearch.profiles.paths import Paths
 from gpu_cmsearch.runtime.progress import silent
-from gpu_cmsearch.runtime.sparse import entry_rows, kept, nearest
+from gpu_cmsearch.runtime.sparse import entry_rows, kept
 from gpu_cmsearch.similarity.blocks import BlockRunner
 from gpu_cmsearch.similarity.spelling import Spelt
 
@@ -89,8 +90,9 @@ class Material:
     @classmethod
     def of(cls, sources: Sources, spelt: Spelt, runner: BlockRunner, backend: str) -> "Material":
         """Align, once for all folds, the pairs that they are likely to need."""
-        weighting = Weighting(Preset.SENSITIVE, len(sources), len(sources))
-        keys, alike, *_ = _choose(*similarities(sources, weighting), int(_SPARE * MOST_RELATIVES))
+        counts = int(sources.has_sequence.sum()), int(sources.has_structure.sum())
+        weights = similarities(sources, Weighting(Preset.SENSITIVE, *counts))
+        keys, alike, *_ = _choose(*weights, crowds.votes(sources), int(_SPARE * MOST_RELATIVES))
         aligner = PairAligner.of(sources, spelt).knowing(keys, alike, runner, backend)
         return cls(aligner, np.arange(len(sources), dtype=Protein))
 
@@ -101,7 +103,9 @@ class Material:
     def relatives(self, sources: Sources, weighting: Weighting, backend: str) -> Relatives:
         """Choose by the hits of `sources`, which has these proteins and no others."""
         by_structure, weights = similarities(sources, weighting)
-        keys, alike, trust, chosen = _choose(by_structure, weights, MOST_RELATIVES)
+        keys, alike, trust, chosen = _choose(
+            by_structure, weights, crowds.votes(sources), MOST_RELATIVES
+        )
         first, second = pair_ends(keys)
         keys = pair_keys(self.numbers[first], self.numbers[second])
         found = self.aligner.align(keys, alike, BlockRunner(None, silent, None), backend)
@@ -126,9 +130,9 @@ def similarities(sources: Sources, weighting: Weighting) -> tuple[csr_array, csr
     return by_structure, by_structure.maximum(by_sequence)
 
 
-def _choose(by_structure: csr_array, weights: csr_array, most: int) -> _Choice:
+def _choose(by_structure: csr_array, weights: csr_array, votes: NDArray, most: int) -> _Choice:
     """Return the pairs of which one protein has the other among its `most` heaviest hits."""
-    best = nearest(weights, most, np.inf)
+    best = strongest(weights, most, np.inf, votes)
     owner = entry_rows(best)
     keys, once, pair = np.unique(
         pair_keys(owner, best.indices), return_index=True, return_inverse=True

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gpu_cmsearch.align.excerpts import Excerpts
 from gpu_cmsearch.align.sequence import align_pairs
 from gpu_cmsearch.align.tables import BLOSUM62, Tables
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.networks.domains import Domains
 from gpu_cmsearch.profiles.making import as_tables
@@ -53,7 +54,8 @@ class HitAligner:
     """Aligns a direct hit's own range, or else its region, with the target's domain.
 
     Nothing is masked. Where a target has no profile, or that is masked, BLOSUM62 stands in. A
-    domain that is inserted on either side is left out, and shows as a gap.
+    copy has its leader's profile, where their residues are the same. A domain that is inserted on
+    either side is left out, and shows as a gap.
     """
 
     def __init__(
@@ -61,9 +63,10 @@ class HitAligner:
         sequences: Sequence[str],
         profiles: Profiles | None,
         domains: Domains,
+        copies: Copies,
         backend: Backend,
     ) -> None:
-        self._sequences, self._profiles = sequences, profiles
+        self._sequences, self._profiles, self._copies = sequences, profiles, copies
         self._domains, self._xp = domains, backend.xp
         self._lengths = np.fromiter(map(len, sequences), np.int64)
         if profiles is not None:
@@ -85,16 +88,21 @@ class HitAligner:
         for rows in split(costs, _MOST_RESIDUES) or [slice(0, 0)]:
             ours = Excerpts.of(queries.starts[owner[rows]], ranges[rows])
             ours = ours.without(*_inserts(hits, rows)) if len(letters) else ours
-            parts.append(self._aligned(ours, queries, letters, hits.node[rows]))
+            parts.append(self._aligned(ours, queries, letters, hits.node[rows], hits.target[rows]))
         found, bits, both, counts = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
         return HitAlignments(found.T, bits, both, offsets(counts[0]), *counts[1:])
 
     def _aligned(
-        self, ours: Excerpts, queries: Sequences, letters: NDArray, nodes: NDArray
+        self,
+        ours: Excerpts,
+        queries: Sequences,
+        letters: NDArray,
+        nodes: NDArray,
+        proteins: NDArray,
     ) -> tuple[NDArray, ...]:
         """Return the ranges, bits, rows and counts of some hits, along the last axis."""
-        nodes, subject = np.unique(nodes, return_inverse=True)
-        proteins = self._domains.owners[nodes]
+        both, subject = np.unique(nodes.astype(np.int64) << 32 | proteins, return_inverse=True)
+        nodes, proteins = both >> 32, both & 0xFFFFFFFF
         texts = [self._sequences[protein] for protein in proteins.tolist()]
         targets = Sequences.of(texts)
         theirs = self._domains.excerpts(nodes, targets.starts[:-1], targets.lengths)
@@ -119,10 +127,15 @@ class HitAligner:
         """Return the targets' scores, and how many points make a bit."""
         if (profiles := self._profiles) is None:
             return Tables.of(targets), 2
-        rows, known = _IN_THIRDS[targets.codes], np.flatnonzero(self._subjects[proteins] >= 0)
-        source = expand(profiles.sequences.starts, self._subjects[proteins[known]])[1]
-        shown = profiles.sequences.codes[source] != UNKNOWN
-        rows[expand(targets.starts, known)[1][shown]] = profiles.rows[source[shown]]
+        rows, subjects = _IN_THIRDS[targets.codes], self._subjects[self._copies.leaders[proteins]]
+        known = np.flatnonzero(subjects >= 0)
+        owner, at = expand(targets.starts, known)
+        owner, starts = known[owner], profiles.sequences.starts
+        places = self._copies.in_leaders(proteins[owner], at - targets.starts[owner] + 1)
+        source = np.minimum(starts[subjects[owner]] + places, starts[subjects[owner] + 1]) - 1
+        codes = profiles.sequences.codes[source]
+        shown = (codes == targets.codes[at]) & (codes != UNKNOWN)
+        rows[at[shown]] = profiles.rows[source[shown]]
         return as_tables(rows, targets.starts), 3
 
 

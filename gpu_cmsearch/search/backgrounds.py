@@ -14,7 +14,12 @@ _LEAST_CHANCE = 0.05  # That a hit is false. One with less would add little but 
 
 
 def fit_backgrounds(
-    columns: NDArray[Column], scores: NDArray, false: NDArray, size: int, backend: Backend
+    columns: NDArray[Column],
+    scores: NDArray,
+    false: NDArray,
+    votes: NDArray,
+    size: int,
+    backend: Backend,
 ) -> NDArray[np.float32]:
     """Return how far each of `size` subjects' tails lies above the lowest log score that counts.
 
@@ -23,7 +28,9 @@ def fit_backgrounds(
 
     Args:
         columns, scores, false: (queries, width). A subject that a query lacks is censored.
+        votes: What each query counts for.
     """
+    false = false * votes[:, None].astype(np.float32)
     used = (false > _LEAST_CHANCE) & (scores > np.exp(_LOWEST))
     subject, score, weight = columns[used], scores[used], false[used]
     # Positive float32 values sort as their bits do.
@@ -37,7 +44,7 @@ def fit_backgrounds(
     present = places < counts[fitted, None]
     at = order[((np.cumsum(counts) - counts)[fitted, None] + places) * present]
     logs, weights = np.where(present, np.log(score[at]), _LOWEST), weight[at] * present
-    censored = (len(columns) - weights[:, :-1].sum(axis=1)).clip(0)
+    censored = (votes.sum() - weights[:, :-1].sum(axis=1)).clip(0)
     fit = fit_gumbel(
         logs[:, :-1],
         weights=weights[:, :-1],

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import eye_array
 
 from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.numbering import Column
@@ -39,6 +41,8 @@ STRONG = 1e-5
 FLOOR = 1e-7
 """Of a start vector of length 1, a smaller score is lost in float32's rounding."""
 
+_FEWEST_JOINED = 0.9  # Below this share of nodes, leaving the others out repays its cost.
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
@@ -53,6 +57,7 @@ class Candidates:
         evalues: The direct hit's own E-value; infinite if it has none.
         likeness: Of the query's structure with the candidate's, or 0; None for sequences.
         seeds: (regions, n) the edges through which each entered the sequence network.
+        further: Marks those that a list of `POOL` would lack; None if there are none.
         by_profile: The direct hits are on profiles, and the best is to be ranked first.
     """
 
@@ -64,6 +69,7 @@ class Candidates:
     evalues: Array
     likeness: Array | None
     seeds: Csr
+    further: Array | None
     by_profile: bool = False
 
 
@@ -75,7 +81,17 @@ class Finder:
         self.entrance, self._links, self._discounts = to_device(
             (networks.entrance, networks.firm_links, networks.discounts), backend.xp
         )
-        self._lone: Runner | None = None
+
+    @cached_property
+    def _lone(self) -> tuple[Runner, Csr | None]:
+        """The solver, less any nodes that are joined to nothing, and the map onto its nodes."""
+        problem, onto = self.networks.problem, None
+        joined = np.diff(problem.sequence.indptr) + np.diff(problem.links.indptr) > 0
+        if 0 < joined.mean() < _FEWEST_JOINED:
+            onto = to_device(eye_array(len(joined), format="csr")[:, joined], self.backend.xp)
+            sequence, links = problem.sequence[joined][:, joined], problem.links[joined]
+            problem = replace(problem, sequence=sequence, links=links)
+        return load(problem, self.options.settings(), self.backend), onto
 
     def find(self, regions: Regions, pool: int = POOL, strong: int = 0) -> Iterator[Candidates]:
         """Yield the candidates of all regions, in order. A block has whole queries.
@@ -122,8 +138,8 @@ class Finder:
             runner = load(problem, self.options.settings(), self.backend)
             starts = to_device(starts, xp)
         else:
-            self._lone = self._lone or load(networks.problem, self.options.settings(), self.backend)
-            runner, starts = self._lone, seeds
+            runner, onto = self._lone
+            starts = seeds if onto is None else through(seeds, onto)
         # Scaled to length 1, so that a query with weak edges is solved as closely as any other.
         lengths = xp.sqrt(row_sums(with_values(starts, starts.data * starts.data)))
         starts = with_values(starts, starts.data / lengths[entry_rows(starts)])
@@ -134,8 +150,8 @@ class Finder:
             rows = slice(firsts[block.start], firsts[block.stop])
             linked = (through(some_rows(matrix, rows), self._links) for matrix in direct[1:])
             weights, certain, inverse, *alike = linked
-            pinned = nearest(weights, POOL, np.inf)
-            if strong:
+            pinned = always = nearest(weights, POOL, np.inf)
+            if strong > POOL:
                 sure = kept(certain, certain.data >= 1 / STRONG)
                 pinned = larger(pinned, nearest(sure, strong, np.inf))
             columns, scores = _solve(runner, some_rows(starts, rows), pool, pinned)
@@ -144,7 +160,10 @@ class Finder:
                 evalues = 1 / cells(inverse, columns)
             beside = cells(weights, columns), cells(certain, columns), evalues
             own = cells(alike[0], columns) if alike else None
-            entry = some_rows(seeds, rows), leads
+            further = None
+            if max(pool, strong) > POOL:
+                further = (xp.arange(columns.shape[1]) >= POOL) & (cells(always, columns) == 0)
+            entry = some_rows(seeds, rows), further, leads
             yield Candidates(rows.start, columns, scores, *beside, own, *entry)
 
 

@@ -30,7 +30,8 @@ from gpu_cmsearch.search.unrelated import chance_unrelated, different_folds
 _FEWEST_QUERIES, _MOST_QUERIES, _BUDGET = 1024, 8192, 1e10
 _MOST_PROFILE_QUERIES = 3000
 _FOLDS = 8  # So that a held-out query meets most of the database.
-_POOL = 384  # Candidates for each, enough to reach large E-values.
+_POOL = 1000  # Candidates for each. False hits come in clusters, which a short list would cut.
+_FITTED_PLACES = 400  # Of a list, those that the weights are fitted to.
 _SEED = 20160615
 _ORPHAN_ALLOWANCE = 1.5  # An orphan may get this many times E false hits.
 
@@ -87,7 +88,9 @@ def fit_ranker(
     )
     trials = list(_trials(sources, networks, options, backend, progress, structures, material))
     if not trials:
-        return Ranker(np.zeros(size, np.float32), prior, _evalues(np.zeros(len(KNOTS)), 0, size), 0)
+        return Ranker(
+            np.zeros(size, np.float32), prior, _evalues(np.zeros(len(KNOTS)), 0, size), 0, 0.0
+        )
     proteins = np.concatenate([trial.proteins for trial in trials])
     counted = np.concatenate([trial.counted for trial in trials])
     found = _stacked([trial.found for trial in trials])
@@ -96,9 +99,14 @@ def fit_ranker(
     by_label = different_folds(sources, proteins, networks.targets[columns])
     labelled = (columns >= 0) & ~np.isnan(by_label)
     false = np.where(labelled, by_label, chance)
+    # In a crowd of close relatives, each counts for little: as a query, and as a hit.
+    asking, votes = networks.votes[proteins], networks.votes[networks.targets].astype(np.float32)
+    importance, queries = asking[:, None].astype(np.float32) * votes[columns], asking[counted].sum()
 
     def backgrounds(rows: slice) -> NDArray[np.float32]:
-        return fit_backgrounds(columns[rows], scores[rows], false[rows], size, backend)
+        return fit_backgrounds(
+            columns[rows], scores[rows], false[rows], asking[rows], size, backend
+        )
 
     # Each half is scored with the other half's backgrounds, as a new query's scores are in none.
     halves = slice(0, None, 2), slice(1, None, 2)
@@ -109,10 +117,10 @@ def fit_ranker(
             term[rows] = values
     # Only labels can improve the weights: the structure network would just reward its own hubs.
     fitted = labelled.any() and options.preset != Preset.PAPER
-    weights = _fit_weights(terms, false, labelled, prior) if fitted else prior
+    weights = _fit_weights(terms, false, labelled * importance, prior) if fitted else prior
 
     shares = np.concatenate([np.full(len(trial.proteins), trial.share) for trial in trials])
-    counts = _counts(log_odds(terms, weights, found), false / shares[:, None])
+    counts = _counts(log_odds(terms, weights, found), false * importance / shares[:, None])
 
     levels, finder = backgrounds(slice(None)), Finder(networks, options, backend)
     # A structure's chance hits are direct ones, which no homolog pushes down.
@@ -120,11 +128,12 @@ def fit_ranker(
     for orphans, number in made_up:
         blocks = map(to_host, finder.follow(orphans, _POOL))
         hits = sum(
-            _counts(log_odds(features(b, levels), weights, b), b.columns >= 0) for b in blocks
+            _counts(log_odds(features(b, levels), weights, b), (b.columns >= 0) * votes[b.columns])
+            for b in blocks
         )
-        counts = np.maximum(counts, hits * counted.sum() / number / _ORPHAN_ALLOWANCE)
-    log_evalues = _evalues(counts, int(counted.sum()), size)
-    return Ranker(levels, weights, log_evalues, len(np.unique(proteins)))
+        counts = np.maximum(counts, hits * queries / number / _ORPHAN_ALLOWANCE)
+    told = float(labelled.sum() / max((columns >= 0).sum(), 1))
+    return Ranker(levels, weights, _evalues(counts, queries, size), len(np.unique(proteins)), told)
 
 
 def _counts(odds: NDArray, false: NDArray) -> NDArray:
@@ -181,7 +190,10 @@ def _trials(
 
 def _ranked_by(found: Candidates) -> dict[str, Any]:
     """Return the arrays that `features` reads."""
-    arrays = ((name, getattr(found, name)) for name in ("columns", "scores", "edges", "likeness"))
+    arrays = (
+        (name, getattr(found, name))
+        for name in ("columns", "scores", "edges", "likeness", "further")
+    )
     return {name: array for name, array in arrays if array is not None}
 
 
@@ -198,21 +210,25 @@ def _stacked(blocks: list[Candidates]) -> Candidates:
     return replace(blocks[0], **stacked)
 
 
-def _fit_weights(terms: list[NDArray], false: NDArray, used: NDArray, prior: NDArray) -> NDArray:
+def _fit_weights(
+    terms: list[NDArray], false: NDArray, importance: NDArray, prior: NDArray
+) -> NDArray:
     """Logistic regression by Newton's method, drawn towards `prior`, with no slope far below it.
 
     Places in a list are sampled ever more thinly, since its head matters most.
     """
-    places = np.unique(np.geomspace(1, used.shape[1], 24).astype(int)) - 1
-    picked = used[:, places]
+    places = np.unique(np.geomspace(1, _FITTED_PLACES, 24).astype(int)) - 1
+    places = places[places < false.shape[1]]
+    picked = importance[:, places] > 0
+    counts = importance[:, places][picked]
     x = np.stack([term[:, places][picked] for term in terms], axis=1).astype(np.float64)
     y = 1 - false[:, places][picked]
     weights, free = prior.copy(), np.ones(len(prior), bool)
     for _ in range(20):
         # No BLAS here: its sums would depend on the number of threads.
         p = sigmoid(np.einsum("ij,j->i", x, weights))
-        slope = np.einsum("ij,i->j", x, y - p) - _PRIOR_PRECISION * (weights - prior)
-        curve = np.einsum("ij,ik->jk", x * (p * (1 - p))[:, None], x)
+        slope = np.einsum("ij,i->j", x, counts * (y - p)) - _PRIOR_PRECISION * (weights - prior)
+        curve = np.einsum("ij,ik->jk", x * (counts * p * (1 - p))[:, None], x)
         curve += _PRIOR_PRECISION * np.eye(len(prior))
         step = np.linalg.solve(curve[np.ix_(free, free)], slope[free])
         weights[free] += step / max(1.0, np.abs(step).max())
@@ -223,7 +239,7 @@ def _fit_weights(terms: list[NDArray], false: NDArray, used: NDArray, prior: NDA
     return weights
 
 
-def _evalues(counts: NDArray, queries: int, size: int) -> NDArray[np.float64]:
+def _evalues(counts: NDArray, queries: float, size: int) -> NDArray[np.float64]:
     """Return log E at `KNOTS`, from the non-homologs that `queries` queries got from each up.
 
     One more is counted everywhere, because a sample cannot vouch for a rate below one in its size.

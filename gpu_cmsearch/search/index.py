@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gpu_cmsearch.core.choices import Solver
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sources import Compared, Sources
 from gpu_cmsearch.networks.build import Networks, build_networks
@@ -15,11 +16,12 @@ from gpu_cmsearch.search.ranker import Ranker
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """What a search needs."""
+    """What a search needs. With no `copies`, each target is listed as itself."""
 
     options: Options
     networks: Networks
     ranker: Ranker
+    copies: Copies | None = None
 
 
 def derive(
@@ -73,6 +75,7 @@ def has_profiles(sources: Sources, options: Options) -> bool:
 
 def deriving_seconds(sources: Sources, profiles: bool = False) -> float:
     """Estimate the CPU's time for the searches of `derive`: held-out proteins, truths, orphans."""
+    size = int((sources.has_sequence | sources.has_structure).sum())
     residues = sum(map(len, sources.sequences)) * profiles
-    scans = costs.aligning(residues**2 * min(1, 4096 / max(len(sources), 1)))
-    return scans + costs.propagating(3 * min(len(sources), 8192), sources.hit_count)
+    scans = costs.aligning(residues**2 * min(1, 4096 / max(size, 1)))
+    return scans + costs.propagating(3 * min(size, 8192), sources.hit_count)

@@ -18,6 +18,7 @@ _PROFILE_PENALTY = 1e5  # Before that. Profiles see likeness across folds, as am
 _EDGE_SCALE = 10  # A direct hit counts as ln(1 + this times its weight). Tuned with the weights.
 _CHANCE_LIKENESS = 0.33  # What a pair counts as if it is no structure hit.
 _LEAD = 0.01  # In log-odds.
+_FEWEST_FALSE, _FEW_QUERIES = 10, 100  # Fewer hits, or queries, measure a rate badly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +31,27 @@ class Ranker:
         weights: Those of `features`, which make the log-odds that a hit has the query's fold.
         log_evalues: At each of `KNOTS`, the log of the false hits a query gets from there up.
         queries: How many held-out queries these come from.
+        labelled: The share of their hits that labels told true or false. The rest were estimated.
     """
 
     backgrounds: NDArray[np.float32]
     weights: NDArray[np.float64]
     log_evalues: NDArray[np.float64]
     queries: int
+    labelled: float
+
+    def check(self) -> str:
+        """Say how well the E-values could be checked."""
+        if not self.queries:
+            return "not checked, for want of proteins to hold out"
+        truth = f"by labels for {self.labelled:.0%} of their hits, and else by structure"
+        truth = "by structure, with no labels" if not self.labelled else truth
+        truth = "by labels" if self.labelled > 0.99 else truth
+        how = "checked" if self.queries >= _FEW_QUERIES else "only roughly checked"
+        return (
+            f"{how} on {self.queries:,} held-out proteins, down to about "
+            f"{min(_FEWEST_FALSE / self.queries, 10):.1g}; false hits were told {truth}"
+        )
 
     def score(self, found: Candidates, preset: Preset, shares: Array) -> tuple[Array, Array]:
         """Return the final score and the E-value of each candidate; -inf and inf in unused cells.
@@ -77,7 +93,7 @@ def features(found: Candidates, backgrounds: NDArray[np.float32]) -> list[NDArra
     terms = [
         xp.broadcast_to(xp.ones(1, np.float32), logs.shape),
         logs,
-        logs - logs.max(axis=1, keepdims=True),
+        (logs - _best(logs, found)).clip(max=0),
         xp.log1p(_EDGE_SCALE * found.edges.astype(np.float32)),
         -backgrounds[found.columns],
     ]
@@ -97,9 +113,16 @@ def log_odds(terms: list[Array], weights: NDArray[np.float64], found: Candidates
         total += term * weight
     if found.by_profile:
         best = _leads(found)
-        lead = xp.where(best, -np.inf, total).max(axis=1, keepdims=True) + _LEAD
-        total = xp.where(best, xp.maximum(total, lead), total)
+        others = _best(xp.where(best, -np.inf, total), found)
+        total = xp.where(best, xp.maximum(total, others + _LEAD), xp.minimum(total, others))
     return total
+
+
+def _best(values: Array, found: Candidates) -> Array:
+    """Return each row's largest, among the candidates that it has whatever its length."""
+    if found.further is not None:
+        values = namespace(values).where(found.further, -np.inf, values)
+    return values.max(axis=1, keepdims=True)
 
 
 def _leads(found: Candidates) -> Array:

@@ -95,7 +95,9 @@ def cut(queries: Queries, networks: Networks) -> Regions:
             table = replace(table, value=table.value * np.exp(-found.gain[rows]))
         if (evalues := table.evalues(weighting.sequences)) is not None:
             value = table.value.clip(LEAST_EVALUE / max(weighting.sequences, 1)) / shares[region]
-            table = replace(table, value=value, reported=evalues)
+            table = replace(
+                table, value=value, reported=evalues if table.reported is None else table.reported
+            )
         return replace(table, query=region).best()
 
     ends = offsets(np.array([len(table) for table in tables], np.int64)).tolist()

@@ -1,20 +1,23 @@
 """Ranked hits, block by block. Only the hits that are listed leave the device."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.numbering import Node, Protein
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.runtime.arrays import Array, namespace, to_device, to_host
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.search.candidates import STRONG, Candidates, Finder
 from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.members import chosen
 from gpu_cmsearch.search.regions import Regions, cut
 from gpu_cmsearch.search.via import Tracer
 
@@ -28,7 +31,8 @@ class Ranked:
         owners, bounds: Each region's place in `ids`, and its first and last residue or zeros. A
             query has at least one, and its strongest comes first.
         region: That of each hit.
-        target, node: A protein's number, and its domain that is hit.
+        target, node: A protein's number, and its domain that is hit, or its leader's.
+        copies: How many structures its group has.
         rank: From 1 in each region.
         direct_evalue: Infinite where there is none.
         via: The protein through which the hit is mainly reached; -1 if the direct hit is strong or
@@ -47,6 +51,7 @@ class Ranked:
     region: NDArray[np.int32]
     target: NDArray[Protein]
     node: NDArray[Node]
+    copies: NDArray[np.int32]
     rank: NDArray[np.int32]
     score: NDArray[np.float32]
     evalue: NDArray[np.float64]
@@ -78,7 +83,7 @@ class Ranked:
         """Return the hits of no query."""
         none: Any = np.zeros(0, np.int32)
         scores: Any = none.astype(np.float32), none.astype(float), none.astype(float)
-        hits: Any = *[none] * 4, *scores, none, none, none.reshape(0, 4), None
+        hits: Any = *[none] * 5, *scores, none, none, none.reshape(0, 4), None
         return cls(0, [], [], none, none.reshape(0, 2), *hits)
 
 
@@ -108,10 +113,12 @@ class Searcher:
         # In a joint search, a query with no edge into the database has no node to name.
         self._owners = np.append(networks.owners, np.int32(-1))
 
-    def rank(self, batches: Iterable[Queries], top: int, max_evalue: float) -> Iterator[Ranked]:
+    def rank(
+        self, batches: Iterable[Queries], top: int, max_evalue: float, all_copies: bool = False
+    ) -> Iterator[Ranked]:
         """Yield each region's best `top` hits with an E-value of at most `max_evalue`.
 
-        Queries are numbered on from one batch to the next.
+        A group of copies counts as one hit. Queries are numbered on from one batch to the next.
         """
         check_cuts(top, max_evalue)
 
@@ -123,7 +130,15 @@ class Searcher:
                     yield _Block(done, queries, regions, found)
                 done += len(queries)
 
-        return self.backend.map(lambda block: self._select(block, top, max_evalue), blocks())
+        def listed(block: _Block) -> Ranked:
+            hits, copies = self._select(block, top, max_evalue), self.index.copies
+            if copies is None:
+                return hits
+            first, own = hits.first - block.done, block.queries.members
+            own = own and own.block(first, first + len(hits.ids))
+            return _by_members(hits, own, copies, self.index.networks.domains.cut, all_copies)
+
+        return self.backend.map(listed, blocks())
 
     def _select(self, block: _Block, top: int, max_evalue: float) -> Ranked:
         (done, queries, regions, found), xp = block, self.backend.xp
@@ -148,8 +163,45 @@ class Searcher:
         owners = regions.query[own]
         some = slice(int(owners[0]), int(owners[-1]) + 1)
         texts, where = (queries.ids[some], queries.sequences[some]), regions.bounds[own]
-        hits: Any = region, target, node, rank, score, evalue, direct, via, seed, ranges, tmscores
+        hits: Any = region, target, node, np.ones_like(rank), rank, score, evalue, direct, via, seed
+        hits += ranges, tmscores
         return Ranked(done + some.start, *texts, owners - owners[0], where, *hits)
+
+
+def _by_members(
+    hits: Ranked, own: Pairs | None, copies: Copies, cut: NDArray[np.bool_], everyone: bool
+) -> Ranked:
+    """List members in place of leaders. One with no hit of its own shows its group's."""
+    hit, target, row = chosen(copies, own or None, hits.owners[hits.region], hits.target, everyone)
+    names = (
+        "region",
+        "node",
+        "score",
+        "evalue",
+        "direct_evalue",
+        "via",
+        "seed",
+        "ranges",
+        "tmscores",
+    )
+    found = {name: array[hit] for name in names if (array := getattr(hits, name)) is not None}
+    found["ranges"][:, 2:] = copies.in_members(target[:, None], found["ranges"][:, 2:])
+    if own:
+        known, direct = row >= 0, np.isfinite(found["direct_evalue"])
+        if own.reported is not None:
+            # A query's other regions may list the group too, with no direct hit.
+            shown = known & direct & np.isfinite(own.reported[row])
+            found["direct_evalue"][shown] = own.reported[row[shown]]
+        if own.ranges is not None:
+            shown = known & (found["ranges"][:, 0] > 0) & (own.ranges[row, 2] > 0)
+            shown &= ~cut[hits.target[hit]]
+            found["ranges"][shown] = own.ranges[row[shown]]
+        if own.tmscores is not None:
+            shown = known & (found["tmscores"][:, 0] >= 0) & (own.tmscores[row, 0] > 0)
+            found["tmscores"][shown] = own.tmscores[row[shown], :2]
+    rank = np.arange(1, len(hit) + 1) - np.searchsorted(found["region"], found["region"])
+    sizes = copies.structures[hits.target[hit]]
+    return replace(hits, target=target, copies=sizes, rank=rank.astype(np.int32), **found)
 
 
 def _falling(scores: Array) -> Array:

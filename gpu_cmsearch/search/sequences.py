@@ -5,7 +5,6 @@ each gap between them gets a background of its own, as it would alone. P-values 
 by the number of such stretches, so that they hold for the whole query.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -29,6 +28,7 @@ from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper, split
 from gpu_cmsearch.search.grouping import group
+from gpu_cmsearch.search.members import Members
 from gpu_cmsearch.search.repeats import novel_shares
 from gpu_cmsearch.search.stretches import Stretches, judged, windows
 from gpu_cmsearch.search.trimming import trimmed
@@ -89,10 +89,7 @@ class SequenceEntry:
     subjects: Subjects
     domains: Domains
     backend: str
-
-    def compared(self, queries: Queries) -> Queries:
-        """Compare one block, of at most `block_sizes`."""
-        return replace(queries, pairs=(self(Sequences.of(queries.sequences)),))
+    members: Members | None = None
 
     def all_compared(
         self, queries: Queries, progress: Progress = silent, mapper: Mapper | None = None
@@ -100,27 +97,32 @@ class SequenceEntry:
         """Compare any number of queries, here or by a mapper."""
         lengths = np.fromiter(map(len, queries.sequences), np.int64)
         blocks = blocks_of(lengths + 1, block_residues(len(self.subjects.sequences.codes)), mapper)
-        parts = (Sequences.of(queries.sequences[block]) for block in blocks)
+        parts = (Queries(queries.ids[b], (), (), queries.sequences[b]) for b in blocks)
+        hits, members = list[Pairs](), list[Pairs]()
+        found = (mapper or map)(replace(self) if mapper else self, parts)
+        for block, part in zip(blocks, found, strict=True):
+            for tables, table in (hits, part.pairs[0]), (members, part.members):
+                if table is not None:
+                    tables.append(replace(table, query=table.query + Protein(block.start)))
+            progress("Comparing sequences", block.stop, len(queries))
+        own = stacked(Kind.SCORE, members) if members else None
+        return replace(queries, pairs=(stacked(Kind.PVALUE, hits),), members=own)
 
-        def numbered() -> Iterator[Pairs]:
-            found = (mapper or map)(replace(self) if mapper else self, parts)
-            for block, hits in zip(blocks, found, strict=True):
-                yield replace(hits, query=hits.query + Protein(block.start))
-                progress("Comparing sequences", block.stop, len(queries))
-
-        return replace(queries, pairs=(stacked(Kind.PVALUE, list(numbered())),))
-
-    def __call__(self, sequences: Sequences) -> Pairs:
-        """Return the hits of sequences, sorted by query. Both are on the host."""
+    def __call__(self, queries: Queries) -> Queries:
+        """Compare one block, of at most `block_sizes`. Its hits are sorted, and on the host."""
+        sequences, members = Sequences.of(queries.sequences), self.members
         xp, matcher, lengths = self._device.xp, self._matcher, sequences.lengths
-        plain, digests = to_device((sequences, sequences.digests()), xp)
+        own = sequences.digests()
+        plain, digests = to_device((sequences, members.as_leaders(own) if members else own), xp)
         masked, scanned = mask(plain), windows(lengths)
         gauged = matcher.fit(self._excerpts(masked, sequences, scanned))
         found = self._aligned(gauged, digests[xp.asarray(scanned.query)], scanned)
         hits = self._judged(found, gauged, scanned, masked, sequences)
-        copies = self._copies(*to_host(matcher.copies(plain, digests)), hits, lengths)
-        hits = stacked(Kind.PVALUE, [hits, copies])
-        return hits.select(np.lexsort((hits.value, hits.target, hits.query)))
+        same = self._identical(*to_host(matcher.identical(plain, digests)), hits, lengths)
+        hits = stacked(Kind.PVALUE, [hits, same])
+        hits = hits.select(np.lexsort((hits.value, hits.target, hits.query)))
+        queries = replace(queries, pairs=(hits,))
+        return members.matched(queries, masked, own) if members else queries
 
     @cached_property
     def _device(self) -> Backend:
@@ -219,7 +221,7 @@ class SequenceEntry:
         ends = query.astype(Protein), self.subjects.numbers[found.subject]
         return Pairs(Kind.PVALUE, *ends, whole, found.ranges).select(value <= matcher.weakest)
 
-    def _copies(
+    def _identical(
         self, query: NDArray, subject: NDArray, score: NDArray, others: Pairs, lengths: NDArray
     ) -> Pairs:
         """Return the hits of queries on identical proteins, which must come before all `others`."""

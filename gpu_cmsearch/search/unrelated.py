@@ -13,11 +13,11 @@ from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.solvers import load
 from gpu_cmsearch.solvers.problem import Problem
 
-_DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-4, "float32")
-# The closeness at which two structures are as likely of one fold as not, as set on `scop40` and on
-# `cath10k`. Structure searches, ours too, list more distant pairs than tables of TM-scores do.
-_EVEN_CLOSENESS = 3.3e-5
-_EVEN_CLOSENESS_BY_TM_SCORES = 9e-6
+_DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-5, "float32")
+# The effective weight at which two structures are as likely of one fold as not. A weight is in the
+# units of its kind of score: the first was set on `cath10k`, and the second on `scop40`.
+_EVEN_BY_TM_SCORES, _EVEN_BY_OTHERS = 2.6e-3, 5e-2
+_SLOPE = 1.4
 
 
 def different_folds(sources: Sources, proteins: NDArray, subjects: NDArray) -> NDArray[np.float32]:
@@ -33,21 +33,24 @@ def chance_unrelated(
 ) -> NDArray[np.float32]:
     """Return the chance that `proteins[i]` and structure `columns[i, j]` are of different folds.
 
-    It falls with their closeness: the score that spreads from the protein's own structure through
-    the structure network, over the root of the subject's degree. A column of -1 gets 0.
+    It falls with their effective weight: the score that spreads from one to the other through the
+    structure network, times the roots of both degrees. That is in proportion to their own edge's
+    weight if they are alone, and to the mean weight between their neighbourhoods if they have any.
+    So, unlike the spread itself, it does not thin out as a database grows. A column of -1 gets 0.
     """
-    tables = sources.structure_pairs
-    listed = tables and all(t.kind == Kind.TMSCORE and t.tmscores is None for t in tables)
-    even = _EVEN_CLOSENESS_BY_TM_SCORES if listed else _EVEN_CLOSENESS
+    by_tm_scores = all(table.kind == Kind.TMSCORE for table in sources.structure_pairs)
+    even = _EVEN_BY_TM_SCORES if by_tm_scores else _EVEN_BY_OTHERS
     used, size = columns >= 0, networks.gamma.shape[0]
     starts = np.append(0, np.cumsum(used.sum(axis=1))).astype(np.int32)
     asked = csr_array(
         (np.ones(starts[-1], bool), columns[used], starts), (len(proteins), len(networks.targets))
     )
-    degrees, own = networks.structure_degrees, networks.firm_links.sign()
-    problem = Problem(csr_array((size, size)), networks.problem.structure, own)
+    roots = np.sqrt(networks.structure_degrees / networks.votes[networks.targets]).clip(1e-9)
+    own = networks.firm_links.sign()
+    own.data = roots[own.indices]
+    problem = Problem(csr_array((size, size)), networks.problem.structure, own / roots.max())
     runner = load(problem, _DIFFUSION, backend)
-    spread = runner.top(networks.domains.of_protein[proteins], 1, 1.0, asked).pinned
+    spread = runner.top(networks.domains.of_protein[proteins], 1, 1.0, asked).pinned * roots.max()
     chance = np.zeros(columns.shape, np.float32)
-    chance[used] = 1 / (1 + spread.clip(0) / (even * np.sqrt(degrees.clip(1e-9)))[asked.indices])
+    chance[used] = 1 / (1 + (spread.clip(0) * roots[asked.indices] / even) ** _SLOPE)
     return chance

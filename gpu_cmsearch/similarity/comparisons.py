@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.ids import examples
@@ -47,22 +48,26 @@ class Comparisons:
     """What was made for one record. A part is None if it is not needed, or has yet to be made.
 
     Attributes:
+        copies: All else is made for their leaders alone.
         embeddings: (proteins, features); zeros where one was given or there is no sequence.
     """
 
+    copies: Copies | None = None
     sequence_hits: Pairs | None = None
     structure_hits: Pairs | None = None
     embeddings: NDArray[np.float16] | None = None
 
     def cover(self, record: Record) -> bool:
         """Tell whether nothing is left to make."""
-        given = record.given
+        if self.copies is None:
+            return False
+        given, leading = record.given, self.copies.leading
         rows = _either(given.embeddings, self.embeddings)
         present: Any = np.zeros(len(given), bool) if rows is None else rows.any(axis=1)
         return not (
-            (self.sequence_hits is None and record.compare_sequence.any())
-            or (self.structure_hits is None and record.compare_structure.any())
-            or (record.options.embed and any(compress(given.sequences, ~present)))
+            (self.sequence_hits is None and record.compare_sequence[leading].any())
+            or (self.structure_hits is None and record.compare_structure[leading].any())
+            or (record.options.embed and any(compress(given.sequences, leading & ~present)))
         )
 
     def added_to(self, given: Sources) -> Sources:
@@ -71,36 +76,47 @@ class Comparisons:
             sequence_pairs=joined([*given.sequence_pairs, self.sequence_hits]),
             structure_pairs=joined([*given.structure_pairs, self.structure_hits]),
             embeddings=_either(given.embeddings, self.embeddings),
+            copies=self.copies,
         )
 
 
 def compare_all(
-    record: Record, old: Record, made: Comparisons, comparer: Comparer, spelt: Spelt, work: Work
+    record: Record,
+    copies: Copies,
+    old: Record,
+    made: Comparisons,
+    comparer: Comparer,
+    spelt: Spelt,
+    work: Work,
 ) -> Comparisons:
     """Make what `record` needs, apart from what was `made` for `old`, a record that it extends."""
-    given = record.given
+    given, leading = replace(record.given, copies=copies).distinct(), copies.leading
     number = positions(given.ids, old.given.ids)
+    led = leading[number] if made.copies is None else leading[number] & made.copies.leading
+    kept = np.where(led, number, -1).astype(Protein)
 
     def carried(hits: Pairs | None, compared: NDArray) -> tuple[list[Pairs], NDArray[np.bool_]]:
         done = np.zeros(len(given), bool)
-        done[number] = compared & (hits is not None)
-        return [] if hits is None else [hits.renumbered(number, number)], done
+        done[number] = compared & led & (hits is not None)
+        return [] if hits is None else [hits.renumbered(kept, kept)], done
 
     sequence, done = carried(made.sequence_hits, old.compare_sequence)
-    if (new := record.compare_sequence & ~done).any():
+    if (new := record.compare_sequence & leading & ~done).any():
         sequence += _sequence_hits(given, new, done, comparer)
     structure, done = carried(made.structure_hits, old.compare_structure)
     if done.sum() <= SMALL_SET < len(spelt.spelling):  # Those hits may never have been filtered.
         structure, done = [], np.zeros_like(done)
-    if (new := record.compare_structure & ~done).any():
+    if (new := record.compare_structure & leading & ~done).any():
         structure.append(among(spelt, new, work.runner, work.backend))
     embeddings = None
     if made.embeddings is not None:
         embeddings = np.zeros((len(given), made.embeddings.shape[1]), np.float16)
-        embeddings[number] = made.embeddings
+        embeddings[number[led]] = made.embeddings[led]
     # A table with no rows is kept, since it says that the comparison has been made.
     hits = [next(iter(joined(tables) or tables), None) for tables in (sequence, structure)]
-    return Comparisons(hits[0], hits[1], _embeddings(record, embeddings, work))
+    return Comparisons(
+        copies, hits[0], hits[1], _embeddings(given, record.options.embed, embeddings, work)
+    )
 
 
 def _sequence_hits(given: Sources, new: NDArray, done: NDArray, comparer: Comparer) -> list[Pairs]:
@@ -131,8 +147,9 @@ def as_queries(record: Record, made: Comparisons, spelt: Spelt, work: Work) -> C
     return Compared(asked, against(spelt, asked, spelt, work.runner, work.backend))
 
 
-def _embeddings(record: Record, made: NDArray | None, work: Work) -> NDArray[np.float16] | None:
-    given, model = record.given, record.options.embed
+def _embeddings(
+    given: Sources, model: str | None, made: NDArray | None, work: Work
+) -> NDArray[np.float16] | None:
     known = _either(given.embeddings, made)
     if model is not None and known is not None:
         check_model(model, work.backend, given.sequences, known)

@@ -126,10 +126,10 @@ class Matcher:
         xp.maximum.at(spans, found.pair, found.ranges * signs)
         xp.maximum.at(score, found.pair, found.score)
 
-        copies = self.copies(plain, digests)
-        whole = xp.ones((len(copies[0]), 4), np.int32)
-        whole[:, 1::2] = plain.lengths[copies[0]][:, None]
-        both = zip((query, subject, score, spans * signs), (*copies, whole), strict=True)
+        same = self.identical(plain, digests)
+        whole = xp.ones((len(same[0]), 4), np.int32)
+        whole[:, 1::2] = plain.lengths[same[0]][:, None]
+        both = zip((query, subject, score, spans * signs), (*same, whole), strict=True)
         query, subject, score, ranges = map(xp.concatenate, both)
         value, target = self.pvalues(queries, query, subject, score), self.subjects.numbers[subject]
         kept = xp.flatnonzero(value <= self.weakest)
@@ -172,7 +172,7 @@ class Matcher:
         kept = xp.flatnonzero((hopeful | (bound == SATURATED)) & differ)
         return query[kept], subject[kept]
 
-    def copies(self, queries: Sequences, digests: Array) -> Scores:
+    def identical(self, queries: Sequences, digests: Array) -> Scores:
         """Return the identical pairs, scored by BLOSUM62."""
         xp, known = self._backend.xp, self.subjects.digests[self._by_digest]
         query, at = expand_ranges(*(xp.searchsorted(known, digests, s) for s in ("left", "right")))

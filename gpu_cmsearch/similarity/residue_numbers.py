@@ -14,7 +14,7 @@ from gpu_cmsearch.align.sequence import align_pairs
 from gpu_cmsearch.align.tables import Tables
 from gpu_cmsearch.core.hits import range_owners
 from gpu_cmsearch.core.numbering import numbering
-from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pairs import Pairs, named
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.runtime.arrays import expand_ranges, run_of_each
@@ -27,8 +27,8 @@ def in_sequence_numbering(sources: Sources) -> Sources:
     if all(table.ranges is None for table in sources.structure_pairs):
         return sources
     seen = [chain.sequence if chain else "" for chain in sources.chains]
-    everyone = np.ones(len(seen), bool)
-    tables = _moved(sources.structure_pairs, everyone, seen, sources.sequences, queries_too=True)
+    wanted = named(sources.structure_pairs, len(seen))
+    tables = _moved(sources.structure_pairs, wanted, seen, sources.sequences, queries_too=True)
     return replace(sources, structure_pairs=tables)
 
 

@@ -62,6 +62,12 @@ class Spelt:
     sequences: Sequences
     xyz: NDArray[np.float32]
 
+    def chain_of(self, proteins: NDArray) -> NDArray[np.int32]:
+        """Return each protein's place in the spelling, or -1."""
+        places = np.full(len(self.sequences), -1, np.int32)
+        places[self.spelling.proteins] = np.arange(len(self.spelling))
+        return places[proteins]
+
     def part(self, chains: NDArray) -> "Chosen":
         """Return some of the spelling's chains."""
         own = self.spelling

@@ -1,7 +1,7 @@
 """Compares structures: a filter picks pairs by their letters, and the aligner scores them."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import MAX_CHAIN_LENGTH, MIN_CHAIN_LENGTH, Chain
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples
-from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pairs import Pairs, stacked
+from gpu_cmsearch.runtime.arrays import expand_ranges
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.similarity.blocks import BlockRunner
@@ -27,6 +29,8 @@ SMALL_SET = 32
 
 LEAST_SCORE = 0.45
 """What a hit of a larger set reaches. An edge of the default network needs 0.48."""
+
+_CLOSE_SCORE = 0.8  # A structure that is less like a leader cannot tell its copies apart.
 
 
 def compare_structures(
@@ -124,6 +128,32 @@ def against(
     pairs = _chosen(queries, chains, subjects, np.arange(everyone), runner, backend)
     found = superpose(queries, subjects, pairs, _least(subjects), runner, backend)
     return replace(found, pieces=None).best()
+
+
+def with_copies(
+    hits: Pairs,
+    queries: Spelt,
+    copies: Copies,
+    chains: Callable[[], Sequence[Chain | None]],
+    runner: BlockRunner,
+    backend: str,
+) -> Pairs:
+    """Add to queries' hits on leaders those on their other members, where they are close.
+
+    Args:
+        chains: Returns every protein's. It is called only if any is needed.
+    """
+    close = hits.select((hits.value >= _CLOSE_SCORE) & (copies.structures[hits.target] > 1))
+    if not len(close):
+        return hits
+    first = copies.starts[close.target]
+    row, at = expand_ranges(first + 1, first + copies.structures[close.target])
+    wanted = np.bincount(copies.members[at], minlength=len(copies.leaders)) > 0
+    members = spell_chains([c if w else None for c, w in zip(chains(), wanted, strict=True)])
+    ends = (queries, close.query[row]), (members, copies.members[at])
+    pairs = np.stack([spelt.chain_of(proteins) for spelt, proteins in ends], axis=1)
+    found = superpose(queries, members, pairs[pairs[:, 1] >= 0], 0, runner, backend)
+    return stacked(hits.kind, [hits, replace(found, pieces=None)]).best()
 
 
 def _least(subjects: Spelt) -> float:

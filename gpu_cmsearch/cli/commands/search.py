@@ -21,6 +21,9 @@ def command(
         float | None,
         typer.Option(help="The largest E-value listed. Default: 10, or 0.1 for domains."),
     ] = None,
+    all_copies: Annotated[
+        bool, typer.Option("--all-copies", help="List every near-identical entry, not the best.")
+    ] = False,
     joint: Annotated[
         bool | None,
         typer.Option("--joint/--no-joint", help="Put the queries in the network together."),
@@ -58,6 +61,7 @@ def command(
             format=format,
             top=top,
             max_evalue=max_evalue,
+            all_copies=all_copies,
             joint=joint,
             solver=solver,
             columns=columns,

@@ -48,9 +48,9 @@ def alignment_text(hits: Ranked, proteins: Catalogue, aligned: HitAlignments) ->
 def _heads(hits: Ranked, proteins: Catalogue, aligned: HitAlignments) -> list[str]:
     """Return the lines above each alignment."""
     numbers: list[NDArray] = [hits.rank, hits.target, proteins.label_holders(hits), hits.via]
-    numbers += hits.evalue, hits.direct_evalue, aligned.identical, aligned.lengths
+    numbers += hits.evalue, hits.direct_evalue, aligned.identical, aligned.lengths, hits.copies
     heads = []
-    for rank, target, holder, via, evalue, direct, same, length in zip(
+    for rank, target, holder, via, evalue, direct, same, length, copies in zip(
         *(column.tolist() for column in numbers), strict=True
     ):
         label = proteins.labels[holder] if holder >= 0 else ""
@@ -61,6 +61,7 @@ def _heads(hits: Ranked, proteins: Catalogue, aligned: HitAlignments) -> list[st
         facts += f", direct E = {direct:.3g}" if direct < np.inf else ""
         facts += f", reached through {proteins.ids[via]}" if via >= 0 else ""
         facts += f", {same / length:.0%} identical over {length}" if length else ", no alignment"
+        facts += f", one of {copies:,} copies" if copies > 1 else ""
         heads.append(f"  {rank}. {title}\n    {facts}\n\n")
     return heads
 

@@ -54,6 +54,7 @@ def hit_table(hits: Ranked, proteins: Catalogue) -> pa.RecordBatch:
     columns |= rows.ranges("target", hits.ranges[:, 2:])
     columns["label"] = rows.texts(proteins.labels, proteins.label_holders(hits))
     columns["description"] = rows.texts(proteins.descriptions, hits.target)
+    columns["copies"] = rows.numbers(hits.copies, 0)
     return _batch(columns)
 
 
@@ -76,6 +77,7 @@ def domain_table(hits: Ranked, proteins: Catalogue) -> pa.RecordBatch:
             **rows.ranges("target", hits.ranges[:, 2:]),
             "label": rows.texts(proteins.labels, proteins.label_holders(hits)),
             "description": rows.texts(proteins.descriptions, hits.target),
+            "copies": rows.numbers(hits.copies, 0),
         }
     )
 

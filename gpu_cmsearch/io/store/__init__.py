@@ -12,17 +12,21 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
+from gpu_cmsearch.core.chains import Chain
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.version import CACHE_VERSIONS
 from gpu_cmsearch.io.store.caches import (
     pack_backgrounds,
+    pack_copies,
     pack_index,
     pack_profiles,
     pack_ranker,
     pack_spelling,
     read_backgrounds,
+    read_copies,
     read_index,
     read_profiles,
     read_ranker,
@@ -35,6 +39,7 @@ from gpu_cmsearch.io.store.record import (
     pack_hits,
     pack_record,
     read_aliases,
+    read_chains,
     read_column,
     read_group_names,
     read_hits,
@@ -56,7 +61,9 @@ VERSION = max(PLACES)
 _HDF5 = b"\x89HDF"
 # Caches that rest on others, each after those that it rests on.
 _RESTS_ON = {
-    "index": {"sequence_hits", "structure_hits", "embeddings"},
+    **{n: {"copies"} for n in ("sequence_hits", "structure_hits", "embeddings", "backgrounds")},
+    "spelling": {"copies"},
+    "index": {"copies", "sequence_hits", "structure_hits", "embeddings"},
     "structure_ranker": {"index", "spelling"},
     "profiles": {"index", "spelling", "backgrounds"},
 }
@@ -102,12 +109,6 @@ class Store:
                 for n, group in found.items()
                 if (group.value("version") or 1) != CACHE_VERSIONS[n]
             }
-            if (
-                self.version == 1 and CACHE_VERSIONS["index"] == 3
-            ):  # It differs only through ranges.
-                sides = self._places.sequence_hits, self._places.structure_hits
-                tables = [table for side in sides for table in self._file.numbered(side)]
-                stale = {"index"} if any("ranges" in table for table in tables) else set()
         for name, under in _RESTS_ON.items():
             stale |= {name} & found.keys() if stale & under else set()
         self.stale = sorted(stale)
@@ -126,6 +127,10 @@ class Store:
         with self._reading():
             return read_column(self._file[self._places.proteins], name)
 
+    def chains(self) -> list[Chain | None]:
+        with self._reading():
+            return read_chains(self._file[f"{self._places.proteins}/chains"])
+
     def group_names(self) -> dict[str, str]:
         with self._reading():
             return read_group_names(self._file)
@@ -137,7 +142,12 @@ class Store:
     def comparisons(self) -> Comparisons:
         """Return those that are stored and not stale. Likewise the other caches."""
         hits = [self._cache(name, read_hits) for name in ("sequence_hits", "structure_hits")]
-        return Comparisons(hits[0], hits[1], self._cache("embeddings", lambda g: g.array("rows")))
+        embeddings = self._cache("embeddings", lambda group: group.array("rows"))
+        return Comparisons(self.copies(), hits[0], hits[1], embeddings)
+
+    def copies(self) -> Copies | None:
+        proteins = self._places.proteins
+        return self._cache("copies", lambda group: read_copies(group, self._file[proteins]))
 
     def index(self) -> Index | None:
         return self._cache(
@@ -216,6 +226,7 @@ def write_store(
 ) -> None:
     """Write a database to a path that `atomic_path` gave."""
     caches: dict[str, Any] = {
+        "copies": made.copies and pack_copies(made.copies),
         "sequence_hits": None if made.sequence_hits is None else pack_hits(made.sequence_hits),
         "structure_hits": None if made.structure_hits is None else pack_hits(made.structure_hits),
         "embeddings": None if made.embeddings is None else {"rows": made.embeddings},

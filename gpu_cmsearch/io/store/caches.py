@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io.store.group import Group
@@ -17,6 +18,21 @@ from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.spelling import Spelling, Spelt
 
 
+def pack_copies(copies: Copies) -> dict[str, Any]:
+    return {
+        "leaders": copies.leaders,
+        "digests": copies.digests,
+        "runs": copies.runs,
+        "distinct_share": copies.distinct_share,
+    }
+
+
+def read_copies(group: Group, proteins: Group) -> Copies:
+    leaders, digests, runs = map(group.array, ("leaders", "digests", "runs"))
+    listed = proteins.array("has_structure")
+    return Copies(leaders, listed, digests, runs, group.value("distinct_share"))
+
+
 def pack_index(index: Index) -> dict[str, Any]:
     networks, weighting, space = index.networks, index.networks.weighting, index.networks.space
     domains = networks.domains
@@ -26,6 +42,7 @@ def pack_index(index: Index) -> dict[str, Any]:
             "delta": networks.delta,
             "links": networks.links,
             "targets": networks.targets,
+            "votes": networks.votes,
             "domains": {
                 "owners": domains.owners,
                 "ranges": domains.ranges,
@@ -58,11 +75,10 @@ def read_index(group: Group, options: Options, proteins: Group) -> Index:
         )
     gamma, delta, links = map(stored.matrix, ("gamma", "delta", "links"))
     sizes = map(stored["weighting"].value, ("sequences", "structures", "score_zero", "score_unit"))
-    domains = Domains.whole(gamma.shape[0])  # As in any index of format 1 that is not stale.
-    if "ranges" in stored["domains"]:
-        domains = Domains(*map(stored["domains"].array, ("owners", "ranges", "hosts", "cores")))
+    domains = Domains(*map(stored["domains"].array, ("owners", "ranges", "hosts", "cores")))
     rules = Weighting(options.preset, *sizes), stored.value("sequence_threshold")
-    networks = Networks(gamma, delta, links, stored.array("targets"), domains, *rules, space)
+    targets, votes = map(stored.array, ("targets", "votes"))
+    networks = Networks(gamma, delta, links, targets, votes, domains, *rules, space)
     return Index(options, networks, read_ranker(group["ranker"]))
 
 
@@ -72,12 +88,13 @@ def pack_ranker(ranker: Ranker) -> dict[str, Any]:
         "weights": ranker.weights,
         "log_evalues": ranker.log_evalues,
         "queries": ranker.queries,
+        "labelled": ranker.labelled,
     }
 
 
 def read_ranker(group: Group) -> Ranker:
     backgrounds, weights, evalues = map(group.array, ("backgrounds", "weights", "log_evalues"))
-    return Ranker(backgrounds, weights, evalues, group.value("queries"))
+    return Ranker(backgrounds, weights, evalues, group.value("queries"), group.value("labelled"))
 
 
 def pack_spelling(spelling: Spelling) -> dict[str, Any]:

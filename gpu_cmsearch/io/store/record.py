@@ -93,7 +93,7 @@ def _confidences(chains: list[Chain | None]) -> NDArray[np.float32] | None:
     return np.concatenate(list(present), dtype=np.float32)
 
 
-def _read_chains(group: Group) -> list[Chain | None]:
+def read_chains(group: Group) -> list[Chain | None]:
     xyz, plddt, chains, at = group.array("xyz"), group.optional("plddt"), list[Chain | None](), 0
     for sequence in group.text("sequences"):
         span, at = slice(at, at + len(sequence)), at + len(sequence)
@@ -118,7 +118,7 @@ def read_record(file: Group, places: Places) -> Record:
         links=read_hits(file[places.links]),
         labels=proteins.text("labels"),
         sequences=proteins.text("sequences"),
-        chains=_read_chains(proteins["chains"]),
+        chains=read_chains(proteins["chains"]),
         letters=letters,
         embeddings=proteins.optional("embeddings"),
     )

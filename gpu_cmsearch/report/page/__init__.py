@@ -111,7 +111,7 @@ class Page:
         evalues = ([f"{e:.3g}" for e in c.tolist()] for c in (hits.evalue, hits.direct_evalue))
         ranges = np.where(aligned.ranges > 0, aligned.ranges, hits.ranges).tolist()
         columns = hits.target.tolist(), labelled.tolist(), *evalues, ranges, _runs(aligned), paths
-        return list(zip(*columns, strict=True))
+        return list(zip(*columns, hits.copies.tolist(), strict=True))
 
     def _targets(self) -> str:
         proteins = self._proteins

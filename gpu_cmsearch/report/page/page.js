@@ -83,7 +83,7 @@ function drawing(query) {
   return chain;
 }
 
-function hitOf([number, labelled, evalue, direct, ranges, runs, path], rank, sequence, targets) {
+function hitOf([number, labelled, evalue, direct, ranges, runs, path, copies], rank, sequence, targets) {
   const [id, label, code, name, description, theirs] = targets[number];
   const rows = ["", ""];
   const at = [ranges[0] - 1, ranges[2] - 1];
@@ -99,7 +99,7 @@ function hitOf([number, labelled, evalue, direct, ranges, runs, path], rank, seq
   const identity = middle.replace(/[+ ]/g, "").length / middle.length;
   const group = labelled ? { label, code, name } : { label: "", code: "", name: "" };
   direct = direct === "inf" ? "" : direct;
-  return { id, description, ...group, rank, evalue, direct, ranges, rows, middle, identity, path };
+  return { id, description, ...group, rank, evalue, direct, ranges, rows, middle, identity, path, copies };
 }
 
 function alignment(hit) {
@@ -131,13 +131,14 @@ function route(query, hit, targets) {
 }
 
 function hitTable(query, hits, targets) {
-  const numbers = ["Rank", "E-value", "Direct E", "Identity", "In query", "In target"];
+  const numbers = ["Rank", "E-value", "Direct E", "Identity", "In query", "In target", "Copies"];
   const head = make("tr", "", make("th", "", "Target"), ...numbers.map((name) => make("th", "number", name)));
   head.append(make("th", "", "Label and description"));
   const rows = hits.map((hit) => {
     const identity = hit.middle ? `${Math.round(100 * hit.identity)}%` : "";
     const ranges = [span(...hit.ranges.slice(0, 2)), span(...hit.ranges.slice(2))];
     const cells = [hit.rank, hit.evalue, hit.direct || (hit.path.length ? "inferred" : ""), identity, ...ranges];
+    cells.push(hit.copies > 1 ? hit.copies.toLocaleString("en") : "");
     const about = make("td", "", text(hit.label), " ", make("span", "note", text(hit.description)));
     about.title = hit.description;
     const fill = () => [...(hit.path.length ? [route(query, hit, targets)] : []), alignment(hit)];

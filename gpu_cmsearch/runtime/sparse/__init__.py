@@ -75,10 +75,14 @@ def through(matrix: Csr, links: Csr) -> Csr:
     return from_entries(entry_rows(matrix)[entry], links.indices[link], matrix.data[entry], shape)
 
 
+def mark_largest(matrix: Csr, k: int) -> Array:
+    """Mark each row's `k` largest entries. Ties go to the first."""
+    return primitives(__name__, matrix.data).mark_largest(matrix, k)
+
+
 def nearest(similarity: Csr, k: int, threshold: float) -> Csr:
-    """Keep each row's `k` largest entries, ties going to the first, and all from `threshold` up."""
-    largest = primitives(__name__, similarity.data).mark_largest(similarity, k)
-    return kept(similarity, largest | (similarity.data >= threshold))
+    """Keep each row's `k` largest entries, and all from `threshold` up."""
+    return kept(similarity, mark_largest(similarity, k) | (similarity.data >= threshold))
 
 
 def row_sums(matrix: Csr) -> Array:
