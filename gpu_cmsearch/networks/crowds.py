@@ -16,7 +16,10 @@ _CLOSE = 0.4, 0.6
 
 
 def votes(sources: Sources) -> NDArray[np.float64]:
-    """Return for each protein 1 / (1 + its close relatives by sequence)."""
+    """Return for each protein 1 / (1 + its close relatives by sequence).
+
+    A structure that is in no sequence search has the least vote of the sequences that link to it.
+    """
     size = len(sources)
     close = csr_array((size, size))
     for table in sources.sequence_pairs:
@@ -24,4 +27,9 @@ def votes(sources: Sources) -> NDArray[np.float64]:
             values = np.interp(shares(table, size).values, _CLOSE, (0, 1))
             values *= table.query != table.target
             close = close.maximum(from_entries(table.query, table.target, values, close.shape))
-    return 1 / (1 + symmetric(close).sum(axis=1))
+    found = 1 / (1 + symmetric(close).sum(axis=1))
+    links = sources.links.select(
+        (sources.links.value > 0) & ~sources.has_sequence[sources.links.target]
+    )
+    np.minimum.at(found, links.target, found[links.query])
+    return found

@@ -102,7 +102,13 @@ def test_version_1_gives_the_releases_hits_and_is_modelled_from_and_added_to(
     before = path.read_bytes()
     with cm.Database.open(path) as db:
         assert db.describe()["Database"]["format version"] == 1 + upgraded
-        assert table_search(db) == about(RELEASED["hits"])
+        # The E-values of inferred hits are fitted again, by today's method.
+        ours, theirs = (sorted(rows, key=str) for rows in (table_search(db), RELEASED["hits"]))
+        for row, old in zip(ours, theirs, strict=True):
+            assert row | {k: old[k] for k in ("rank", "score", "evalue")} == about([old])[0]
+            assert row["evalue"] == pytest.approx(
+                old["evalue"], rel=0.5 if row["rank"] > 1 else 0.3
+            )
         [found] = db.model({NEW: NEW_CHAIN.sequence}, natives={NEW: NEW_CHAIN})
         assert found.models[0].model.template[:2] == NEW[:2]
         assert found.models[0].scores.tmscore > 0.6
@@ -158,7 +164,7 @@ def test_a_cache_that_keeps_its_version_is_what_would_be_made_today(tmp_path, cl
     with h5py.File(path, "a") as file:
         del file["cache"]
     cli("upgrade", path)
-    for name in ("backgrounds", "sequence_hits", "structure_hits", "index", "profiles"):
+    for name in ("copies", "backgrounds", "sequence_hits", "structure_hits", "index", "profiles"):
         old, new = (arrays(file, f"cache/{name}") for file in (STORED / "version2.h5", path))
         if old["version"].tobytes() == new["version"].tobytes():
             assert old.keys() == new.keys()

@@ -89,7 +89,7 @@ def test_a_homolog_with_no_structure_adds_to_a_profile(family, tmp_path):
 
 def test_copies_of_a_relative_share_one_vote(family, tmp_path):
     copies = {f"g{n}": family["f0_m1"] for n in range(12)}
-    found = relatives_of(tmp_path, structures={"a": family["f0_m0"]} | copies)
+    found = relatives_of(tmp_path, structures={"a": family["f0_m0"]} | copies, preset="paper")
     votes = columns.weigh(found)
     assert votes.starts[1] == 12
     assert 0.7 < votes.weights[:12].sum() < 1.3

@@ -49,7 +49,7 @@ def test_the_closest_of_several_near_copies_comes_first(tmp_path):
     sequences = {f"p{n}": proteins.mutate(rng, text, 0.07 * n) for n in range(6)}
     hits = evalues([(a, b, 1e-30) for a in sequences for b in sequences])
     db = cm.Database.build(tmp_path / "db.h5", sequences=sequences, structure_hits=hits)
-    assert db.search({"q": text})["target"].to_pylist() == list(sequences)
+    assert db.search({"q": text}, all_copies=True)["target"].to_pylist() == list(sequences)
 
 
 @pytest.mark.parametrize("kind", proteins.KINDS_OF_JUNK)

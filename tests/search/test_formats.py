@@ -41,7 +41,15 @@ def alignments(text):
 def test_the_table_says_where_and_what(db, queries, proteins):
     found = db.search(queries, top=2, max_evalue=1)
     assert found.column_names[7:] == [
-        *("query_start", "query_end", "target_start", "target_end", "label", "description")
+        *(
+            "query_start",
+            "query_end",
+            "target_start",
+            "target_end",
+            "label",
+            "description",
+            "copies",
+        )
     ]
     for row in found.to_pylist():
         if row["query"] == "none":
