@@ -117,21 +117,28 @@ class Copies:
         return replace(table, query=query[rows], target=target[rows], pieces=pieces).best()
 
     def on_leaders(self, table: Pairs) -> Pairs:
-        """Return queries' hits as hits on groups: each has the rows of its best member."""
-        pairs = table.query.astype(np.int64) << 32 | self.leaders[table.target]
-        order = np.lexsort((table.kind.sign * table.value, pairs))
-        new = np.diff(pairs[order], prepend=-1) != 0
-        pair = np.cumsum(new) - 1
-        kept = table.target[order] == table.target[order[new]][pair]
-        chances = (
-            self.sizes[self.leaders[table.target[order[kept]]]] / np.bincount(pair)[pair[kept]]
+        """Return queries' hits as hits on groups: the best member's, for each part of the query."""
+        leaders, table = self.leaders[table.target], replace(table, pieces=None)
+        pairs, seen = table.query.astype(np.int64) << 32 | leaders, (self.sizes[leaders] == 1) * 1
+        spans = (
+            np.zeros((len(table), 2), int) if table.ranges is None else np.sort(table.ranges[:, :2])
         )
-        table = _by_chances(replace(table, pieces=None).select(order[kept]), chances)
+        left = np.lexsort((table.kind.sign * table.value, pairs))
+        left = left[seen[left] == 0]
+        while len(left):
+            best = left[np.searchsorted(pairs[left], pairs[left])]
+            ours, theirs = spans[left], spans[best]
+            shared = np.minimum(ours[:, 1], theirs[:, 1]) - np.maximum(ours[:, 0], theirs[:, 0])
+            covered = (2 * shared >= ours[:, 1] - ours[:, 0]) | (ours[:, 0] * theirs[:, 0] == 0)
+            np.add.at(seen, best[covered], 1)
+            left = left[~covered]
+        rows = np.flatnonzero(seen)
+        rows = rows[np.argsort(pairs[rows], kind="stable")]
+        table = _by_chances(table.select(rows), self.sizes[leaders[rows]] / seen[rows])
         if (ranges := table.ranges) is not None:
-            ranges = np.hstack(
-                [ranges[:, :2], self.in_leaders(table.target[:, None], ranges[:, 2:])]
-            )
-        return replace(table, target=self.leaders[table.target], ranges=ranges)
+            theirs = self.in_leaders(table.target[:, None], ranges[:, 2:])
+            ranges = np.hstack([ranges[:, :2], theirs])
+        return replace(table, target=leaders[rows], ranges=ranges)
 
     def for_groups(self, table: Pairs) -> Pairs:
         """Turn a sequence search's E-values, which count every entry, into those among groups."""

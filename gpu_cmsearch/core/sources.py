@@ -29,7 +29,7 @@ class Queries:
         structure_hits: Their TM-scores with the database's proteins, if they are structures.
         by_profile: Their `pairs` are, or will be, hits on the database's profiles.
         members: Their hits on the members of groups of copies, whose leaders stand for them in the
-            other tables. The value says which member is best, and `reported` has its E-value.
+            other tables. The value says which is best, and `reported` has a row's E-value.
     """
 
     ids: list[str]

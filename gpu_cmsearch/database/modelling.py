@@ -31,8 +31,8 @@ from gpu_cmsearch.modelling.prediction import Prediction, RankedModel
 from gpu_cmsearch.modelling.regions import Listed, ceilings, listed_regions, modelled
 from gpu_cmsearch.modelling.scores import native_part, score_model
 from gpu_cmsearch.runtime.progress import Progress, silent
+from gpu_cmsearch.search.ranked import Ranked
 from gpu_cmsearch.search.regions import cut
-from gpu_cmsearch.search.searcher import Ranked
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits, merge, positions
 from gpu_cmsearch.core.ids import examples, join_ids
 from gpu_cmsearch.core.numbering import Protein
-from gpu_cmsearch.core.pairs import Pairs
+from gpu_cmsearch.core.pairs import Pairs, stacked
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.core.spellings import essence
 from gpu_cmsearch.database.contents import Contents
@@ -35,7 +35,7 @@ from gpu_cmsearch.similarity.comparisons import Work
 from gpu_cmsearch.similarity.embeddings import check_model, embed_missing, stack
 from gpu_cmsearch.similarity.matching import Subjects
 from gpu_cmsearch.similarity.sequence import Comparer
-from gpu_cmsearch.similarity.structure import against, prepare, with_copies
+from gpu_cmsearch.similarity.structure import against, against_members, prepare
 
 logger = logging.getLogger(__name__)
 
@@ -177,9 +177,10 @@ def from_structures(
     hits = against(ours, everyone, theirs, work.runner, work.backend)
     if (members := contents.members(work)) is None:
         return replace(queries, structure_hits=contents.renumbered(hits))
-    hits = with_copies(
-        hits, ours, members.copies, lambda: contents.chains, work.runner, work.backend
-    )
+    query, leader = members.worth_superposing(queries, hits)
+    if (members.copies.structures[leader] > 1).any():
+        given = query, leader, members.copies, contents.chains, work.runner, work.backend
+        hits = stacked(hits.kind, [hits, against_members(ours, *given)]).best()
     return members.with_structure_hits(queries, contents.renumbered(hits))
 
 

@@ -9,7 +9,8 @@ from gpu_cmsearch.runtime.backends import get_backend
 from gpu_cmsearch.runtime.cluster import Cluster
 from gpu_cmsearch.search.index import Index
 from gpu_cmsearch.search.members import Members
-from gpu_cmsearch.search.searcher import Ranked, Searcher
+from gpu_cmsearch.search.ranked import Ranked
+from gpu_cmsearch.search.searcher import Searcher
 from gpu_cmsearch.search.sequences import SequenceEntry
 from gpu_cmsearch.similarity.matching import Subjects
 

@@ -25,7 +25,8 @@ from gpu_cmsearch.runtime.progress import Progress
 from gpu_cmsearch.runtime.scheduler import Scheduler, connect
 from gpu_cmsearch.runtime.threads import behind
 from gpu_cmsearch.search.index import Index
-from gpu_cmsearch.search.searcher import Ranked, check_cuts
+from gpu_cmsearch.search.ranked import Ranked
+from gpu_cmsearch.search.searcher import check_cuts
 from gpu_cmsearch.search.sequences import block_sizes
 from gpu_cmsearch.similarity.comparisons import Work
 

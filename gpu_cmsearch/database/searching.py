@@ -26,8 +26,8 @@ from gpu_cmsearch.runtime.scheduler import Scheduler
 from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.candidates import POOL
 from gpu_cmsearch.search.index import Index
+from gpu_cmsearch.search.ranked import Ranked
 from gpu_cmsearch.search.regions import cut
-from gpu_cmsearch.search.searcher import Ranked
 from gpu_cmsearch.similarity.comparisons import Work
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_cmsearch.modelling.templates import Library, encode
-from gpu_cmsearch.search.searcher import Ranked
+from gpu_cmsearch.search.ranked import Ranked
 
 # Set on joined domains of the proteins that the tables in `parameters` were fitted on.
 _REACH = 200  # Residues by which a model may go beyond its region.

@@ -173,7 +173,7 @@ class Networks:
         )
 
     def _problem(self, gamma: csr_array, links: csr_array, votes: NDArray) -> Problem:
-        """n nodes with votes of 1 / n spread a score as one node would."""
+        """n nodes with votes of 1 / n spread a score about as one node would."""
         sequence = normalise(gamma, (gamma @ votes + self.weighting.damping[0]) / votes)
         structure = normalise(self.delta, self.structure_degrees / self.votes[self.targets])
         return Problem(sequence, structure, links)

@@ -4,6 +4,7 @@ As one node, a fusion of two domains would join their families, and carry scores
 other. Only a hit with an alignment range can be confined to one domain.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -77,10 +78,23 @@ class Domains:
         kept = self.ranges[nodes, 0] <= lengths[row]
         return row[kept], nodes[kept]
 
-    def excerpts(self, nodes: NDArray[Node], origins: NDArray, lengths: NDArray) -> Excerpts:
-        """Return the nodes' own residues, given the start and the length of each one's sequence."""
-        ranges = np.minimum(self.ranges[nodes], lengths[:, None] + np.array([1, 0]))
-        row, holes = self._inserts(nodes)
+    def excerpts(
+        self,
+        nodes: NDArray[Node],
+        origins: NDArray,
+        lengths: NDArray,
+        renumber: Callable[[NDArray, NDArray], NDArray] | None = None,
+    ) -> Excerpts:
+        """Return the nodes' own residues, given the start and the length of each one's sequence.
+
+        Args:
+            renumber: Moves ranges into those sequences, given their places in `nodes`.
+        """
+        ranges, (row, holes) = self.ranges[nodes], self._inserts(nodes)
+        if renumber is not None:
+            cut = np.flatnonzero(self.cut[self.owners[nodes]])
+            ranges[cut], holes = renumber(cut, ranges[cut]), renumber(row, holes)
+        ranges = np.minimum(ranges, lengths[:, None] + np.array([1, 0]))
         some = (ranges[:, 0] <= ranges[:, 1])[row]
         return Excerpts.of(origins, ranges).without(row[some], holes[some])
 

@@ -18,7 +18,7 @@ from gpu_cmsearch.runtime.arrays import expand, expand_ranges, offsets, to_devic
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.jit import kernel
 from gpu_cmsearch.runtime.threads import split
-from gpu_cmsearch.search.searcher import Ranked
+from gpu_cmsearch.search.ranked import Ranked
 
 GAP = ord("-")
 _MOST_RESIDUES = 1 << 22  # Of queries and targets, aligned at a time.
@@ -105,7 +105,11 @@ class HitAligner:
         nodes, proteins = both >> 32, both & 0xFFFFFFFF
         texts = [self._sequences[protein] for protein in proteins.tolist()]
         targets = Sequences.of(texts)
-        theirs = self._domains.excerpts(nodes, targets.starts[:-1], targets.lengths)
+
+        def renumber(rows: NDArray, ranges: NDArray) -> NDArray:
+            return self._copies.in_members(proteins[rows, None], ranges)
+
+        theirs = self._domains.excerpts(nodes, targets.starts[:-1], targets.lengths, renumber)
         tables, per_bit = self._tables(proteins, targets)
         query = np.flatnonzero((np.diff(ours.starts) > 0) & (np.diff(theirs.starts)[subject] > 0))
         pairs = query, subject[query] + len(nodes), np.full(len(query), 2**30, np.int32)

@@ -1,6 +1,7 @@
-"""Searches see a group of copies by its leader. Here its other members are matched and listed."""
+"""Searches see a group of copies by its leader. Here its other members are matched."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,13 +12,14 @@ from gpu_cmsearch.align.sequence import score_pairs
 from gpu_cmsearch.align.tables import GAPPED_LAMBDA, Tables
 from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.hits import Kind
-from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs, joined
+from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs, pair_ends, stacked
 from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.weights import Weighting
-from gpu_cmsearch.runtime.arrays import Array, expand, expand_ranges, namespace, to_device, to_host
+from gpu_cmsearch.runtime.arrays import expand, namespace, to_device, to_host
 from gpu_cmsearch.search.candidates import STRONG
 
+_CLOSE_TM_SCORE = 0.7  # A structure that is less like a leader cannot tell its copies apart.
 _REACH = 30  # Residues of the query, past its hit on the leader, that a member may match.
 # Merits are in nats. An identical sequence outdoes any other, and a structure's likeness that too.
 _IDENTICAL, _OF_LIKENESS, _OF_OWN_NAME = 1e6, 1e12, 0.01
@@ -25,7 +27,7 @@ _IDENTICAL, _OF_LIKENESS, _OF_OWN_NAME = 1e6, 1e12, 0.01
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """The proteins of a database that has copies. Their `sequences` may be left out."""
+    """The proteins of a database that has copies."""
 
     copies: Copies
     ids: list[str]
@@ -40,13 +42,24 @@ class Members:
             table = table if evalues is None else replace(table, reported=evalues)
             own.append(self._own(queries, table, self.weighting.evidence(table)))
             tables.append(copies.for_groups(copies.on_leaders(table)))
-        return replace(queries, pairs=tuple(tables), members=next(iter(joined(own)), None))
+        return replace(queries, pairs=tuple(tables), members=_in_order(own))
+
+    def worth_superposing(self, queries: Queries, hits: Pairs) -> tuple[NDArray, NDArray]:
+        """Return the queries and the leaders whose members a structure might tell apart."""
+        close, same = (
+            hits.select(hits.value >= _CLOSE_TM_SCORE),
+            queries.members or hits.select(slice(0)),
+        )
+        same = same.select(same.value > _IDENTICAL / 2)
+        query = np.append(close.query, same.query).astype(np.int64)
+        return pair_ends(
+            np.unique(query << 32 | self.copies.leaders[np.append(close.target, same.target)])
+        )
 
     def with_structure_hits(self, queries: Queries, hits: Pairs) -> Queries:
         """Give queries their TM-scores, which may be with any member."""
-        own = joined([queries.members, self._own(queries, hits, _OF_LIKENESS * hits.likeness)])
-        hits = self.copies.on_leaders(hits)
-        return replace(queries, structure_hits=hits, members=next(iter(own), None))
+        own = _in_order([queries.members, self._own(queries, hits, _OF_LIKENESS * hits.likeness)])
+        return replace(queries, structure_hits=self.copies.on_leaders(hits), members=own)
 
     def as_leaders(self, digests: NDArray[np.int64]) -> NDArray[np.int64]:
         """Give a query that is identical to a member, and to no leader, its leader's digest."""
@@ -68,95 +81,69 @@ class Members:
         """
         [hits], copies, size = queries.pairs, self.copies, self.weighting.sequences
         assert hits.ranges is not None
-        pairs = hits.query.astype(np.int64) << 32 | hits.target
-        first = np.flatnonzero(np.diff(pairs, prepend=-1))  # Each pair's best row comes first.
-        if not len(first):
-            return queries
-        spans = (
-            np.minimum.reduceat(hits.ranges[:, 0], first),
-            np.maximum.reduceat(hits.ranges[:, 1], first),
-        )
-        query, leader = hits.query[first], hits.target[first]
-        exact = self.as_leaders(digests)[query] == copies.digests[leader]
+        exact = self.as_leaders(digests)[hits.query] == copies.digests[hits.target]
         tried = np.flatnonzero(
-            (exact | (hits.value[first] * size <= STRONG)) & (copies.sizes[leader] > 1)
+            (exact | (hits.value * size <= STRONG)) & (copies.sizes[hits.target] > 1)
         )
-        place, at = expand(copies.starts, leader[tried])
+        if not len(tried):
+            return queries
+        place, at = expand(copies.starts, hits.target[tried])
         known = copies.digests[copies.members[at]] != 0
-        pair, member = tried[place[known]], copies.members[at[known]]
-        near = np.column_stack(spans)[pair] + [-_REACH, _REACH]
-        scores = self._scores(masked, query[pair], member, near)
-        gains = GAPPED_LAMBDA * (scores - scores[np.searchsorted(pair, pair)])
-        same = copies.digests[member] == digests[query[pair]]
+        row, member = tried[place[known]], copies.members[at[known]]
+        query, same = hits.query[row], copies.digests[member] == digests[hits.query[row]]
+        ranges = hits.ranges.copy()
+        ranges[row[same], :2] = self._whole(member[same], ranges[row[same], 2:])
+        scores = self._scores(masked, hits.query, ranges[:, :2] + [-_REACH, _REACH], row, member)
+        gains = GAPPED_LAMBDA * (scores - scores[np.searchsorted(row, row)])
 
-        lifts, most = np.zeros(len(first)), np.zeros(len(queries))
-        np.maximum.at(lifts, pair, gains)
-        np.maximum.at(most, query, lifts)
-        lifts = np.where(exact, most[query], lifts)  # So that it stays ahead.
-        value = (
-            hits.value[first][pair] * size * np.exp(-np.where(same, lifts[pair], gains).clip(-690))
+        lifts, most = np.zeros(len(hits)), np.zeros(len(queries))
+        np.maximum.at(lifts, row, gains)
+        np.maximum.at(most, hits.query, lifts)
+        lifts = np.where(exact, most[hits.query], lifts)  # So that it stays ahead.
+        evalues = hits.value[row] * size * np.exp(-np.where(same, lifts[row], gains).clip(-690))
+        spans = np.hstack([ranges[row, :2], ranges[row, :2] * same[:, None]])
+        own = Pairs(Kind.SCORE, query, member, gains, spans, None, evalues.clip(LEAST_EVALUE))
+        own = self._own(
+            queries, own, _IDENTICAL * same + gains - np.log(hits.value[row].clip(LEAST_EVALUE))
         )
-        whole = np.ones((len(pair), 4), np.int32) * same[:, None]
-        whole[:, 1::2] *= to_host(masked.lengths)[query[pair], None].astype(np.int32)
-        own = Pairs(Kind.SCORE, query[pair], member, gains, whole, None, value.clip(LEAST_EVALUE))
-        lifted = hits.value * np.exp(-np.repeat(lifts, np.diff(first, append=len(hits))))
-        own = self._own(queries, own, gains + _IDENTICAL * same)
-        return replace(queries, pairs=(replace(hits, value=lifted),), members=own)
+        hits = replace(hits, value=hits.value * np.exp(-lifts), ranges=ranges)
+        return replace(queries, pairs=(hits,), members=own)
+
+    def _whole(self, members: NDArray, domains: NDArray) -> NDArray:
+        """Return the members' ranges for their leaders' domains. The outer ones run to the ends."""
+        ends = [
+            [(1, len(self.sequences[protein])) for protein in proteins.tolist()]
+            for proteins in (members, self.copies.leaders[members])
+        ]
+        ours, theirs = np.reshape(ends, (2, -1, 2))
+        return np.where(domains == theirs, ours, self.copies.in_members(members[:, None], domains))
 
     @cached_property
     def _by_digest(self) -> NDArray[np.intp]:
         return np.lexsort((~self.copies.leading, self.copies.digests))
 
-    def _scores(self, queries: Sequences, query: Array, member: NDArray, near: NDArray) -> NDArray:
-        """Return scores by BLOSUM62. A sequence that many members have is aligned once."""
-        _, first, kind = np.unique(
-            self.copies.digests[member], return_index=True, return_inverse=True
-        )
-        _, jobs, job = np.unique(
-            query.astype(np.int64) << 32 | kind, return_index=True, return_inverse=True
-        )
+    def _scores(
+        self, queries: Sequences, query: NDArray, near: NDArray, row: NDArray, member: NDArray
+    ) -> NDArray:
+        """Align, by BLOSUM62, the query and range of each row with a member. Twins share a job."""
+        digests = self.copies.digests[member]
+        _, first, kind = np.unique(digests, return_index=True, return_inverse=True)
+        _, jobs, job = np.unique(row << 32 | kind, return_index=True, return_inverse=True)
         theirs = Tables.of(Sequences.of([self.sequences[m] for m in member[first].tolist()]))
-        given = to_device((theirs, query[jobs], kind[jobs], near[jobs]), namespace(queries.codes))
-        return to_host(score_pairs(queries, *given))[job]
+        given = theirs, query[row[jobs]], kind[jobs], near[row[jobs]]
+        return to_host(score_pairs(queries, *to_device(given, namespace(queries.codes))))[job]
 
     def _own(self, queries: Queries, table: Pairs, merits: NDArray) -> Pairs:
         """Return `Queries.members`, of the rows that are on groups of several structures."""
-        copies = self.copies
+        copies, named = self.copies, np.full(len(queries), -1)
+        for query, name in enumerate(queries.ids):
+            place = bisect_left(self.ids, name)
+            named[query] = place if self.ids[place : place + 1] == [name] else -1
+        merits = merits + _OF_OWN_NAME * (named[table.query] == table.target)
         wanted = copies.listed[table.target] & (copies.structures[copies.leaders[table.target]] > 1)
-        table = replace(table, kind=Kind.SCORE, value=merits, pieces=None).select(wanted)
-        places = [bisect_left(self.ids, name) for name in queries.ids]
-        named = [
-            p if self.ids[p : p + 1] == [n] else -1
-            for p, n in zip(places, queries.ids, strict=True)
-        ]
-        bonus = _OF_OWN_NAME * (np.array(named, int)[table.query] == table.target)
-        if table.ranges is not None:  # Several alignments may belong to several regions.
-            pairs = table.query.astype(np.int64) << 32 | table.target
-            _, pair, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-            table = replace(table, ranges=table.ranges * (counts[pair, None] == 1))
-        return replace(table, value=table.value + bonus).best()
+        return replace(table, kind=Kind.SCORE, value=merits, pieces=None).select(wanted)
 
 
-def chosen(
-    copies: Copies, own: Pairs | None, query: NDArray, leader: NDArray, everyone: bool
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the members to list for some hits on groups: the best of each, or all, the best first.
-
-    Returns:
-        For each, its hit, itself, and its row in `own`, which is `Queries.members`, or -1.
-    """
-    query, keys, merits = query.astype(np.int64), np.zeros(0, np.int64), np.full(1, -np.inf)
-    wanted = np.full(len(query), everyone)
-    if own is not None:
-        keys, merits = own.query.astype(np.int64) << 32 | own.target, np.append(own.value, merits)
-        groups = own.query.astype(np.int64) << 32 | copies.leaders[own.target]
-        wanted |= np.isin(query << 32 | leader, groups)
-    first = copies.starts[leader]
-    hit, at = expand_ranges(first, first + np.where(wanted, copies.structures[leader].clip(1), 1))
-    member = copies.members[at]
-    asked = query[hit] << 32 | member
-    row = np.searchsorted(keys, asked)
-    row = np.where(np.append(keys, -1)[row] == asked, row, -1)
-    order = np.lexsort((-merits[row], hit))
-    order = order if everyone else order[np.diff(hit, prepend=-1) != 0]
-    return hit[order], member[order], row[order]
+def _in_order(tables: Sequence[Pairs | None]) -> Pairs:
+    rows = stacked(Kind.SCORE, [table for table in tables if table])
+    return rows.select(np.argsort(rows.query, kind="stable"))

@@ -228,9 +228,9 @@ class SequenceEntry:
         best = np.zeros(len(lengths))
         raise_to(best, others.query, -np.log(others.value.clip(LEAST_EVALUE)))
         value = np.exp(np.minimum(log_pvalues(score, lengths[query] ** 2), -1 - best[query]))
-        proteins = self.subjects.numbers[subject]
-        row, nodes = self.domains.within(proteins, lengths[query])
-        ranges = np.minimum(self.domains.ranges[nodes], lengths[query[row], None])
+        proteins, theirs = self.subjects.numbers[subject], self.subjects.sequences.lengths[subject]
+        row, nodes = self.domains.within(proteins, theirs)
+        ranges = np.minimum(self.domains.ranges[nodes], theirs[row, None])
         ranges = np.tile(ranges, 2).astype(np.int32)
         return Pairs(Kind.PVALUE, query[row].astype(Protein), proteins[row], value[row], ranges)
 

@@ -14,7 +14,7 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.numbering import Protein
-from gpu_cmsearch.core.pairs import Pairs, joined
+from gpu_cmsearch.core.pairs import Pairs, joined, named
 from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Compared, Sources
 from gpu_cmsearch.runtime.progress import Progress, silent
@@ -92,8 +92,15 @@ def compare_all(
     """Make what `record` needs, apart from what was `made` for `old`, a record that it extends."""
     given, leading = replace(record.given, copies=copies).distinct(), copies.leading
     number = positions(given.ids, old.given.ids)
-    led = leading[number] if made.copies is None else leading[number] & made.copies.leading
+    led = leading[number] & (made.copies is None or made.copies.leading)
     kept = np.where(led, number, -1).astype(Protein)
+
+    def wanted(flags: NDArray[np.bool_], hits: Pairs | None) -> NDArray[np.bool_]:
+        """A leader that takes the place of one with hits needs its own, wherever it came from."""
+        flags = flags & leading
+        if hits is not None:
+            flags[copies.leaders[number[named([hits], len(number)) & ~led]]] = True
+        return flags
 
     def carried(hits: Pairs | None, compared: NDArray) -> tuple[list[Pairs], NDArray[np.bool_]]:
         done = np.zeros(len(given), bool)
@@ -101,12 +108,12 @@ def compare_all(
         return [] if hits is None else [hits.renumbered(kept, kept)], done
 
     sequence, done = carried(made.sequence_hits, old.compare_sequence)
-    if (new := record.compare_sequence & leading & ~done).any():
+    if (new := wanted(record.compare_sequence, made.sequence_hits) & ~done).any():
         sequence += _sequence_hits(given, new, done, comparer)
     structure, done = carried(made.structure_hits, old.compare_structure)
     if done.sum() <= SMALL_SET < len(spelt.spelling):  # Those hits may never have been filtered.
         structure, done = [], np.zeros_like(done)
-    if (new := record.compare_structure & leading & ~done).any():
+    if (new := wanted(record.compare_structure, made.structure_hits) & ~done).any():
         structure.append(among(spelt, new, work.runner, work.backend))
     embeddings = None
     if made.embeddings is not None:

@@ -1,7 +1,7 @@
 """Compares structures: a filter picks pairs by their letters, and the aligner scores them."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples
-from gpu_cmsearch.core.pairs import Pairs, stacked
+from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.runtime.arrays import expand_ranges
 from gpu_cmsearch.runtime.progress import Progress, silent
 from gpu_cmsearch.runtime.threads import Mapper
@@ -29,8 +29,6 @@ SMALL_SET = 32
 
 LEAST_SCORE = 0.45
 """What a hit of a larger set reaches. An edge of the default network needs 0.48."""
-
-_CLOSE_SCORE = 0.8  # A structure that is less like a leader cannot tell its copies apart.
 
 
 def compare_structures(
@@ -130,30 +128,23 @@ def against(
     return replace(found, pieces=None).best()
 
 
-def with_copies(
-    hits: Pairs,
+def against_members(
     queries: Spelt,
+    query: NDArray,
+    leader: NDArray,
     copies: Copies,
-    chains: Callable[[], Sequence[Chain | None]],
+    chains: Sequence[Chain | None],
     runner: BlockRunner,
     backend: str,
 ) -> Pairs:
-    """Add to queries' hits on leaders those on their other members, where they are close.
-
-    Args:
-        chains: Returns every protein's. It is called only if any is needed.
-    """
-    close = hits.select((hits.value >= _CLOSE_SCORE) & (copies.structures[hits.target] > 1))
-    if not len(close):
-        return hits
-    first = copies.starts[close.target]
-    row, at = expand_ranges(first + 1, first + copies.structures[close.target])
-    wanted = np.bincount(copies.members[at], minlength=len(copies.leaders)) > 0
-    members = spell_chains([c if w else None for c, w in zip(chains(), wanted, strict=True)])
-    ends = (queries, close.query[row]), (members, copies.members[at])
-    pairs = np.stack([spelt.chain_of(proteins) for spelt, proteins in ends], axis=1)
-    found = superpose(queries, members, pairs[pairs[:, 1] >= 0], 0, runner, backend)
-    return stacked(hits.kind, [hits, replace(found, pieces=None)]).best()
+    """Return the hits of some queries on the other members of some leaders' groups."""
+    first = copies.starts[leader]
+    row, at = expand_ranges(first + 1, first + copies.structures[leader])
+    wanted = np.bincount(copies.members[at], minlength=len(chains)) > 0
+    members = spell_chains([c if w else None for c, w in zip(chains, wanted, strict=True)])
+    pairs = np.stack([queries.chain_of(query[row]), members.chain_of(copies.members[at])], axis=1)
+    found = superpose(queries, members, pairs[(pairs >= 0).all(axis=1)], 0, runner, backend)
+    return replace(found, pieces=None)
 
 
 def _least(subjects: Spelt) -> float:

@@ -1,5 +1,7 @@
 """A database with copies answers as one without them, and loses none of them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -95,6 +97,49 @@ def test_a_table_may_name_any_member(crowded):
     ]
     every = rows(crowded, asked, all_copies=True)[:2]
     assert [row["direct_evalue"] for row in every] == pytest.approx([1e-30, 1e-20], abs=0)
+
+
+def test_each_region_has_its_own_member_and_direct_evalue(crowded):
+    asked = evalues([("q", "f0_c03", 1e-50), ("q", "f0_c05", 1e-12), ("q", "f0_c06", 1e-9)])
+    ranges = np.array([[1, 100, 1, 100], [151, 250, 2, 101], [151, 250, 1, 100]], np.int32)
+    found = rows(crowded, replace(asked, ranges=ranges), top=1)
+    assert [(r["target"], r["query_start"], r["target_start"]) for r in found] == [
+        ("f0_c03", 1, 1),
+        ("f0_c05", 151, 2),
+    ]
+    assert [row["direct_evalue"] for row in found] == pytest.approx([1e-50, 1e-12], abs=0)
+    both = COPIES["f0_c03"].sequence + COPIES["f0_c05"].sequence
+    found = crowded.search({"q": both}, format="domains")
+    assert found["target"].to_pylist() == ["f0_c03", "f0_c05"]
+
+
+def test_a_member_of_two_domains_is_numbered_as_itself(tmp_path):
+    rng = np.random.default_rng(1)
+    two = proteins.fused(rng, FAMILIES["f1_m0"], FAMILIES["f2_m0"])
+    tagged = proteins.fused(rng, proteins.random_chain(rng, 20), two)
+    given = KNOWN | {"two": two, "tag1": tagged, "tag2": tagged}
+    with cm.Database.build(tmp_path / "db.h5", structures=given) as db:
+        own = db.search({"q": two.sequence}, format="domains").to_pydict()
+        aligned = db.search({"q": QUERIES["f2_m0"]}, format="blast", top=1, all_copies=True)
+    assert (own["target"], own["copies"]) == (["two"] * 2, [3, 3])
+    assert (own["query_start"], own["query_end"]) == (own["target_start"], own["target_end"])
+    assert abs(own["query_start"][1] - len(FAMILIES["f1_m0"])) < 8
+    assert (own["query_start"][0], own["query_end"][1]) == (1, len(two))
+    assert len(set(aligned["length"].to_pylist())) == 1
+
+
+def test_a_new_leader_from_a_table_is_compared_in_the_old_ones_place(tmp_path):
+    sequences = proteins.sequences(KNOWN) | {"twin": _original.sequence}
+    own = evalues([(name, name, 1e-50) for name in sequences])
+    shapes = tm_scores([(a, b, 0.9) for a in sequences for b in sequences])
+    inputs = {"sequences": sequences, "sequence_hits": own, "structure_hits": shapes}
+    with cm.Database.build(tmp_path / "db.h5", **inputs) as db:
+        db.add(sequences={"new": QUERIES["f0_m0"]})
+        db.add(structure_letters={"twin": "V" * len(_original)})
+        twin, sources = db.ids.index("twin"), db.sources
+    assert sources.copies.sizes[twin] == 2
+    table = sources.sequence_pairs[1]
+    assert twin in table.target[table.query == sources.ids.index("new")]
 
 
 def test_alignments_models_and_paths_are_of_the_member(crowded):

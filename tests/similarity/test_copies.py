@@ -148,3 +148,40 @@ def test_a_leader_has_what_its_members_have():
     assert sources.copies.leaders.tolist() == [1, 1]
     assert sources.copies.structures.tolist() == [0, 1]
     assert sources.distinct().labels == ["", "a.1.1.1"]
+
+
+def test_many_shapes_and_parts_of_one_sequence_each_keep_their_copies():
+    rng = np.random.default_rng(1)
+    text = proteins.random_sequence(rng, 12 * 60)
+    parts = [Chain(text[n * 60 :][:60], proteins.random_trace(rng, 60)) for n in range(12)]
+    parts += [Chain(text[:60], proteins.random_trace(rng, 60)) for _ in range(12)]
+    chains = {f"c{n:03}": parts[n % 24] for n in range(96)}
+    assert len(groups(sequences=dict.fromkeys(chains, text), structures=chains)) == 24
+
+
+def test_copies_are_found_in_a_family_of_which_all_share_half():
+    rng = np.random.default_rng(1)
+    constant, chains = proteins.random_sequence(rng, 110), {}
+    for n in range(600):
+        text = proteins.random_sequence(rng, 110) + constant
+        chains |= {f"{m}_{n}": proteins.mutate(rng, text, 0.02) for m in range(3)}
+    chain = proteins.random_chain(rng, 30)
+    assert len(groups(sequences=chains | {"x": chain.sequence}, structures={"x": chain})) == 601
+
+
+def test_neither_shapes_nor_sequences_are_chained_against_the_tables_word():
+    text, states = proteins.random_sequence(np.random.default_rng(1), 80), "abcde"
+    rows = [(a, b, 1 - 0.17 * abs(ord(a) - ord(b))) for a in states for b in states]
+    found = groups(sequences=dict.fromkeys(states, text), structure_hits=tm_scores(rows))
+    assert found == ["a b", "c d", "e"]
+    rows = [(a, b, 1e-100 ** (1 - 0.1 * abs(ord(a) - ord(b)))) for a in states for b in states]
+    assert groups(sequence_hits=evalues(rows), structure_hits=alike(states)) == found
+
+
+@pytest.mark.parametrize(("extra", "expected"), [(10, ["a b"]), (50, ["a", "b"])])
+def test_ranges_show_a_further_domain(extra, expected):
+    hits = evalues([("a", "a", 1e-250), ("b", "b", 1e-260), ("a", "b", 1e-250)])
+    ranges = np.array([[1, 400] * 2, [1, 400 + extra] * 2, [1, 400] * 2], np.int32)
+    assert (
+        groups(sequence_hits=replace(hits, ranges=ranges), structure_hits=alike("ab")) == expected
+    )

@@ -8,7 +8,7 @@ from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.io.results.catalogue import Catalogue
 from gpu_cmsearch.runtime.jit import kernel
 from gpu_cmsearch.search.alignments import GAP, HitAlignments
-from gpu_cmsearch.search.searcher import Ranked
+from gpu_cmsearch.search.ranked import Ranked
 
 _WIDTH = 60
 _MARGINS = np.array([list(f"    {name:14}".encode()) for name in ("query", "", "target")], np.uint8)

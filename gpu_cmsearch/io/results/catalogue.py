@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.choices import CONFIDENT_EVALUE
 from gpu_cmsearch.core.labels import superfamily_of
-from gpu_cmsearch.search.searcher import Ranked
+from gpu_cmsearch.search.ranked import Ranked
 
 
 @dataclass(frozen=True, eq=False)

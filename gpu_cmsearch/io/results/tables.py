@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from gpu_cmsearch.io.results.catalogue import Catalogue
 from gpu_cmsearch.io.results.columns import numbers, picked
 from gpu_cmsearch.search.alignments import HitAlignments
-from gpu_cmsearch.search.searcher import Ranked
+from gpu_cmsearch.search.ranked import Ranked
 
 
 class _Rows:

@@ -110,7 +110,7 @@ class Store:
                 if (group.value("version") or 1) != CACHE_VERSIONS[n]
             }
         for name, under in _RESTS_ON.items():
-            stale |= {name} & found.keys() if stale & under else set()
+            stale |= {name} & found.keys() if stale & under or "copies" not in found else set()
         self.stale = sorted(stale)
         self._caches = {name: group for name, group in found.items() if name not in self.stale}
 

@@ -24,8 +24,8 @@ from gpu_cmsearch.io.results.alignments import similar_letters
 from gpu_cmsearch.io.results.catalogue import Catalogue
 from gpu_cmsearch.runtime.threads import split
 from gpu_cmsearch.search.alignments import GAP, HitAlignments
+from gpu_cmsearch.search.ranked import Ranked
 from gpu_cmsearch.search.routes import Routes
-from gpu_cmsearch.search.searcher import Ranked
 
 _FOLDER = Path(__file__).parent
 _PACK_HITS = 2000

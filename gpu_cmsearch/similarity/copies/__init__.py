@@ -29,7 +29,7 @@ def find_copies(given: Sources, preset: Preset) -> Copies:
     texts = Sequences.of([a or b for a, b in zip(given.sequences, seen, strict=True)])
     known, tabled = texts.lengths > 0, named(given.structure_pairs, len(given))
     owned = np.stack(_assets(given, tabled))
-    assets, wealth = np.packbits(owned, axis=0)[0], owned.sum(axis=0) + _present(given.letters) / 2
+    assets, wealth = np.packbits(owned, axis=0)[0], owned.sum(axis=0)
     fitness = np.where(known, residues.centrality(texts), hits.own_scores(given))
     order = np.lexsort((digests, -texts.lengths, -fitness, -wealth))
 
@@ -52,7 +52,7 @@ def _assets(given: Sources, tabled: NDArray[np.bool_]) -> list:
     """Return what a leader must have if a member has it, since the search sees the leader alone."""
     compared = np.fromiter(map(can_be_compared, given.chains), bool, len(given))
     assets: list = [given.has_sequence, given.has_structure, tabled, compared]
-    assets += _present(given.sequences), _present(given.chains)
+    assets += _present(given.sequences), _present(given.chains), compared | _present(given.letters)
     return assets if given.embeddings is None else [*assets, given.embeddings.any(axis=1)]
 
 

@@ -1,6 +1,5 @@
 """Finds copies by tables of hits, in which a copy scores nearly as a protein does with itself."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,18 @@ from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.limits import MAX_SEQUENCE_LENGTH
-from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs, pair_ends, pair_keys
+from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs, pair_keys
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.runtime.jit import kernel
+from gpu_cmsearch.runtime.sparse import from_entries
+from gpu_cmsearch.similarity.copies.residues import LONGEST_UNPAIRED
 
 _SAME_SEQUENCE = 0.85  # The share of its own score that 90% identity leaves a protein.
-# For one shape, and for two structures that are the same: a TM-score, and a share of the own score.
-_ONE_SHAPE, _SAME_STRUCTURE = (0.75, 0.5), (0.98, 0.9)
+# For one shape, for a close one, and for the same structure. Other kinds of score go by shares.
+_MARKS = {Kind.TMSCORE: (0.75, 0.9, 0.98), Kind.PROB: (0.99, 0.999, np.inf)}
+_OTHER_MARKS = 0.5, 0.7, 0.9
+# A pair of proteins is apart; or alike; or so close that what is close to one may join the other.
+_APART, _ALIKE, _CLOSE = 1, 2, 3
 # -ln E of a protein of 150 residues on itself, by a sequence search and by Foldseek.
 _USUAL_SEQUENCE, _USUAL_STRUCTURE = 200.0, 50.0
 
@@ -43,7 +47,7 @@ def shares(table: Pairs, size: int, usual: float = _USUAL_SEQUENCE) -> Shares:
         np.maximum.at(best, end, scores)
     known[table.query[own]] = True
     if table.kind == Kind.SCORE:  # A scale that is unknown, but for these.
-        usual = np.median(best[known]) if known.any() else np.inf
+        usual = np.median(best[known if known.any() else best > 0]) if (best > 0).any() else 1.0
     best = np.where(known, best, best.clip(usual)).clip(1e-9)
     if table.kind != Kind.SCORE:
         known &= best < -np.log(LEAST_EVALUE)
@@ -68,19 +72,21 @@ def joined(leaders: NDArray, given: Sources, free: NDArray[np.bool_], order: NDA
     """
     if not free.any():
         return leaders
-    size = len(given)
-    same = _keys(given.structure_pairs, size, _SAME_STRUCTURE, sure=True)
-    pairs = [same[~given.has_sequence[np.stack(pair_ends(same))].all(axis=0)]]
+    size, edges = len(given), list[Pairs]()
+    for table in given.structure_pairs:
+        close, sure = shares(table, size, _USUAL_STRUCTURE)
+        edges.append(table.select((close >= _MARKS.get(table.kind, _OTHER_MARKS)[2]) & sure))
+    same = np.concatenate([np.zeros(0, np.int64), *(pair_keys(t.query, t.target) for t in edges)])
+    edges = [t.select(~(given.has_sequence[t.query] & given.has_sequence[t.target])) for t in edges]
+    grades = [np.full(len(table), _CLOSE) for table in edges]
     for table in given.sequence_pairs:
         close, sure = shares(table, size)
-        rows = np.flatnonzero((close >= _SAME_SEQUENCE) & (table.query != table.target))
-        keys = pair_keys(table.query[rows], table.target[rows])
-        pairs.append(keys[sure[rows] | np.isin(keys, same)])
-    one, other = pair_ends(np.concatenate(pairs))
-    graph = _graph(leaders[one], leaders[other], size)
-    leaders, free = leaders.copy(), free.copy()
-    _stars(graph.indptr, graph.indices, order, free, leaders)
-    return leaders
+        copy = (close >= _SAME_SEQUENCE) & _end_to_end(table, size)
+        doubted = np.flatnonzero(copy & ~sure)
+        copy[doubted] = np.isin(pair_keys(table.query[doubted], table.target[doubted]), same)
+        edges.append(table)
+        grades.append(np.where(copy, _CLOSE, _APART))
+    return _gathered(leaders, free, edges, grades, order, leaders)
 
 
 def parted_by_shape(
@@ -96,13 +102,15 @@ def parted_by_shape(
     doubted = (leaders != everyone) & tabled & ~(placed & placed[leaders])
     if not doubted.any():
         return leaders
-    from scipy.sparse.csgraph import connected_components
-
-    one, other = pair_ends(_keys(given.structure_pairs, size, _ONE_SHAPE, sure=False))
-    within = leaders[one] == leaders[other]
-    ends = np.append(one[within], everyone[~doubted]), np.append(other[within], leaders[~doubted])
-    part = connected_components(_graph(*ends, size), directed=False)[1]
-    return order[np.unique(part[order], return_index=True)[1]][part]
+    edges, grades = [], []
+    for table in given.structure_pairs:
+        rows = leaders[table.query] == leaders[table.target]
+        close = shares(table, size, _USUAL_STRUCTURE).values[rows]
+        edges.append(Pairs(table.kind, table.query[rows], table.target[rows], close))
+        grades.append(
+            _APART + np.searchsorted(_MARKS.get(table.kind, _OTHER_MARKS)[:2], close, "right")
+        )
+    return _gathered(np.where(doubted, everyone, leaders), doubted, edges, grades, order, everyone)
 
 
 def runs(given: Sources, members: NDArray, leaders: NDArray) -> NDArray:
@@ -125,35 +133,72 @@ def _scores(table: Pairs) -> NDArray[np.float64]:
     return table.value if evalues is None else -np.log(evalues)
 
 
-def _keys(tables: Iterable[Pairs], size: int, marks: tuple[float, float], sure: bool) -> NDArray:
-    """Return the pairs of structures that reach a TM-score, or a share of their own scores."""
-    keys = [np.zeros(0, np.int64)]
-    for table in tables:
-        close = shares(table, size, _USUAL_STRUCTURE)
-        rows = (close.values >= marks[table.kind != Kind.TMSCORE]) & (close.sure | (not sure))
-        rows &= table.query != table.target
-        keys.append(pair_keys(table.query[rows], table.target[rows]))
-    return np.concatenate(keys)
+def _end_to_end(table: Pairs, size: int) -> NDArray[np.bool_]:
+    """Mark the rows whose ranges, if known, leave little of those of the two self hits."""
+    whole = np.ones(len(table), bool)
+    if table.ranges is not None:
+        own, spans = table.query == table.target, np.zeros((size, 2), np.int32)
+        spans[table.query[own]] = table.ranges[own, :2]
+        for ends, (first, last) in (
+            (table.query, table.ranges.T[:2]),
+            (table.target, table.ranges.T[2:]),
+        ):
+            left = np.maximum(first - spans[ends, 0], spans[ends, 1] - last)
+            whole &= (left <= LONGEST_UNPAIRED) | (first == 0) | (spans[ends, 0] == 0)
+    return whole
 
 
-def _graph(one: NDArray, other: NDArray, size: int) -> csr_array:
-    ends = np.append(one, other), np.append(other, one)
-    return csr_array((np.ones(len(ends[0]), bool), ends), (size, size))
+def _gathered(
+    leaders: NDArray,
+    free: NDArray[np.bool_],
+    tables: list[Pairs],
+    grades: list[NDArray],
+    order: NDArray,
+    nodes: NDArray,
+) -> NDArray:
+    """Let the `free` proteins join leaders, by graded rows whose ends stand for their `nodes`."""
+    size, leaders, graph = len(leaders), leaders.copy(), csr_array((len(leaders),) * 2)
+    hopeful = np.zeros(size, bool)
+    for table, grade in zip(tables, grades, strict=True):
+        rows = (grade > _APART) & (table.query != table.target)
+        hopeful[nodes[table.query[rows]]] = hopeful[nodes[table.target[rows]]] = True
+    for table, grade in zip(tables, grades, strict=True):
+        one, other = nodes[table.query], nodes[table.target]
+        values = np.where(hopeful[one] & hopeful[other], grade, 0.0)
+        graph = graph.maximum(from_entries(one, other, values, graph.shape))
+    graph = graph.maximum(graph.T.tocsr())
+    _stars(graph.indptr, graph.indices, graph.data, order, free.copy(), leaders, np.full(size, -1))
+    return leaders
 
 
 @kernel
 def _stars(
-    starts: NDArray, neighbours: NDArray, order: NDArray, free: NDArray, leaders: NDArray
+    starts: NDArray,
+    neighbours: NDArray,
+    grades: NDArray,
+    order: NDArray,
+    free: NDArray,
+    leaders: NDArray,
+    judged: NDArray,
 ) -> None:
-    """Give each leader its free neighbours, and theirs, whom a list that was cut may lack."""
+    """Give each leader the free proteins that are like it.
+
+    A list that was cut short may lack some. So one with no row at all joins through a close member.
+    """
     for leader in order:
         if leaders[leader] != leader:
             continue
-        free[leader], own = False, neighbours[starts[leader] : starts[leader + 1]]
-        for member in own:
-            if free[member]:
-                free[member], leaders[member] = False, leader
-        for member in own:
-            for at in range(starts[member], starts[member + 1] if leaders[member] == leader else 0):
-                if free[neighbours[at]]:
-                    free[neighbours[at]], leaders[neighbours[at]] = False, leader
+        free[leader] = False
+        for at in range(starts[leader], starts[leader + 1]):
+            other = neighbours[at]
+            judged[other] = leader
+            if free[other] and grades[at] >= _ALIKE:
+                free[other], leaders[other] = False, leader
+        for at in range(starts[leader], starts[leader + 1]):
+            member = neighbours[at]
+            if leaders[member] != leader or grades[at] < _CLOSE:
+                continue
+            for further in range(starts[member], starts[member + 1]):
+                other = neighbours[further]
+                if free[other] and grades[further] == _CLOSE and judged[other] != leader:
+                    free[other], leaders[other] = False, leader

@@ -14,15 +14,18 @@ from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.runtime.jit import allocating_kernel, kernel
 
+LONGEST_UNPAIRED = 30
+"""A longer stretch of one protein might be a domain that the other lacks."""
+
 _IDENTITY = 0.9  # Of the shorter's residues.
 _COVERAGE = 0.8  # The shorter's length over the longer's.
-_LONGEST_UNPAIRED = 30  # A longer stretch might be a domain that the other lacks.
 _SHORTEST_RUN = 4  # Of identical residues. A shorter one may be chance.
 _MOST_EDITS = 2000  # Bounds the memory. Proteins of over 10,000 residues must then be closer.
 
 _WORD, _SAMPLED_WORDS = 6, 48
 _FEWEST_SHARED = 0.15  # Of the sampled words. A mutation at every tenth residue leaves 0.4.
-_MOST_TRIED, _MOST_HOLDERS = 8, 256  # Of leaders: for a protein, and for one of its words.
+_MOST_HOLDERS = 256  # A word that more leaders hold is common, as in a family of thousands.
+_MOST_UNLIKE, _MOST_TRIED = 8, 64  # Of leaders. The rest may differ in shape alone.
 
 # Two shapes differ if so many of the distances among some paired residues differ by this much.
 _SAMPLED_RESIDUES, _MOST_CHANGED = 48, 0.2
@@ -101,49 +104,88 @@ def _group(
     found: NDArray,
 ) -> NDArray:
     leaders, shared = np.arange(len(order)).astype(np.int32), np.zeros(len(order), np.int32)
-    # For each slot, a linked list of the leaders that hold a word of it, the latest first.
-    heads, used = np.full(slots, -1, np.int32), 0
-    holders, following = np.empty(len(codes), np.int32), np.empty(len(codes), np.int32)
+    # For each slot, a linked list of the leaders that hold a word of it, the latest first. An entry
+    # has its leader, the next entry, and how many entries there are from it on. Chains have slots
+    # of their own, since many may be different parts of one sequence.
+    heads, entries = (
+        np.full((2, slots), -1, np.int32),
+        np.empty((len(codes) + len(seen), 3), np.int32),
+    )
     met, paired = np.empty(len(order), np.int32), np.empty((_SAMPLED_RESIDUES, 2), np.int64)
+    used = 0
     for protein in order:
-        ours, own = codes[starts[protein] : starts[protein + 1]], firsts[protein]
-        words, count = len(ours) - _WORD + 1, 0
-        sampled = min(words, _SAMPLED_WORDS)
-        for word in range(sampled):
-            entry = heads[_slot(ours, word * words // sampled, slots)]
-            for _ in range(_MOST_HOLDERS):
-                if entry < 0:
-                    break
-                other = holders[entry]
-                if not shared[other]:
-                    met[count], count = other, count + 1
-                shared[other], entry = shared[other] + 1, following[entry]
-        hopeful = 0
-        for other in met[:count]:
-            lengths = len(ours), starts[other + 1] - starts[other]
-            fits = min(lengths) >= _COVERAGE * max(lengths) and not assets[protein] & ~assets[other]
-            if fits and shared[other] >= _FEWEST_SHARED * sampled:
-                met[hopeful], hopeful = other, hopeful + 1
-            else:
-                shared[other] = 0
-        tried = met[:hopeful][np.argsort(-shared[met[:hopeful]], kind="mergesort")[:_MOST_TRIED]]
-        shared[met[:hopeful]] = 0
-        for other in tried:
-            alike = _paired(ours, codes[starts[other] : starts[other + 1]], _IDENTITY, reach, found)
-            if alike and firsts[protein + 1] > own:
-                theirs = seen[firsts[other] : firsts[other + 1]]
-                alike = _paired(seen[own : firsts[protein + 1]], theirs, _IDENTITY, reach, found)
-                if alike and not _one_shape(xyz[own:], xyz[firsts[other] :], found[:alike], paired):
+        ours, chain = (
+            codes[starts[protein] : starts[protein + 1]],
+            seen[firsts[protein] : firsts[protein + 1]],
+        )
+        text, own = (chain, heads[1]) if len(chain) else (ours, heads[0])
+        for common in (False, True):
+            unlike = 0
+            for other in _holders(text, own, entries, common, shared, met):
+                theirs = codes[starts[other] : starts[other + 1]]
+                if assets[protein] & ~assets[other] or not _of_one_size(len(ours), len(theirs)):
                     continue
-            if alike:
-                leaders[protein] = other
+                runs = _paired(ours, theirs, _IDENTITY, reach, found)
+                if runs and len(chain):
+                    theirs = seen[firsts[other] : firsts[other + 1]]
+                    runs = _paired(chain, theirs, _IDENTITY, reach, found)
+                if runs and (
+                    not len(chain)
+                    or _one_shape(
+                        xyz[firsts[protein] :], xyz[firsts[other] :], found[:runs], paired
+                    )
+                ):
+                    leaders[protein] = other
+                unlike += not runs
+                if leaders[protein] != protein or unlike == _MOST_UNLIKE:
+                    break
+            if leaders[protein] != protein:
                 break
-        for word in range(words if leaders[protein] == protein else 0):
-            slot = _slot(ours, word, slots)
-            if heads[slot] < 0 or holders[heads[slot]] != protein:
-                holders[used], following[used] = protein, heads[slot]
-                heads[slot], used = used, used + 1
+        if leaders[protein] == protein:
+            used = _hold(ours, protein, heads[0], entries, used)
+            used = _hold(chain, protein, heads[1], entries, used)
     return leaders
+
+
+@kernel
+def _hold(text: NDArray, leader: int, heads: NDArray, entries: NDArray, used: int) -> int:
+    """Enter a leader's words, and return how many entries are then used."""
+    for word in range(len(text) - _WORD + 1):
+        slot = _slot(text, word, len(heads))
+        head = heads[slot]
+        if head < 0 or entries[head, 0] != leader:
+            entries[used, 0], entries[used, 1] = leader, head
+            entries[used, 2] = 1 if head < 0 else entries[head, 2] + 1
+            heads[slot], used = used, used + 1
+    return used
+
+
+@allocating_kernel
+def _holders(
+    text: NDArray, heads: NDArray, entries: NDArray, common: bool, shared: NDArray, met: NDArray
+) -> NDArray:
+    """Return the leaders that share most of a sample of words: the rare ones, or else all.
+
+    Only the latest holders of a `common` word are met. `shared` is all zeros, before and after.
+    """
+    words, count, skipped = len(text) - _WORD + 1, 0, 0
+    sampled = min(words, _SAMPLED_WORDS)
+    for word in range(sampled):
+        entry = heads[_slot(text, word * words // sampled, len(heads))]
+        if entry >= 0 and entries[entry, 2] > _MOST_HOLDERS:
+            skipped += 1
+            entry = entry if common else -1
+        for _ in range(_MOST_HOLDERS):
+            if entry < 0:
+                break
+            other = entries[entry, 0]
+            if not shared[other]:
+                met[count], count = other, count + 1
+            shared[other], entry = shared[other] + 1, entries[entry, 1]
+    votes, least = shared[met[:count]], _FEWEST_SHARED * (sampled - skipped * (not common))
+    shared[met[:count]] = 0
+    hopeful = np.flatnonzero((votes >= least) & (skipped > 0 or not common))
+    return met[hopeful[np.argsort(-votes[hopeful], kind="mergesort")[:_MOST_TRIED]]]
 
 
 @allocating_kernel
@@ -166,13 +208,18 @@ def _all_runs(
 
 
 @kernel
+def _of_one_size(n: int, m: int) -> bool:
+    return min(n, m) >= _COVERAGE * max(n, m)
+
+
+@kernel
 def _paired(ours: NDArray, theirs: NDArray, identity: float, reach: NDArray, runs: NDArray) -> int:
     """Count the runs without a gap in which two copies pair, or return 0 if they are no copies.
 
     `runs` receives each one's two first residues, from 0, and its length; the last run first.
     """
     n, m = len(ours), len(theirs)
-    if min(n, m) < _COVERAGE * max(n, m):
+    if not _of_one_size(n, m):
         return 0
     for edits in range(min(n + m - 2 * int(np.ceil(identity * min(n, m))), _MOST_EDITS) + 1):
         for dropped in range(edits + 1):  # Of our residues. The other edits drop theirs.
@@ -206,7 +253,7 @@ def _traced(reach: NDArray, edits: int, dropped: int, n: int, m: int, runs: NDAr
         if stop - i < _SHORTEST_RUN:
             continue
         unpaired = next_i - stop, next_j - stop - shift
-        if max(unpaired) > _LONGEST_UNPAIRED:
+        if max(unpaired) > LONGEST_UNPAIRED:
             return 0
         if count and unpaired[0] == unpaired[1]:
             count, stop = count - 1, next_i + runs[count - 1, 2]
@@ -214,7 +261,7 @@ def _traced(reach: NDArray, edits: int, dropped: int, n: int, m: int, runs: NDAr
             stop += min(unpaired)
         runs[count, 0], runs[count, 1], runs[count, 2] = i, i + shift, stop - i
         count, next_i, next_j = count + 1, i, i + shift
-    if not count or max(next_i, next_j) > _LONGEST_UNPAIRED:
+    if not count or max(next_i, next_j) > LONGEST_UNPAIRED:
         return 0
     lead = min(next_i, next_j)
     runs[count - 1, 0], runs[count - 1, 1] = next_i - lead, next_j - lead
