@@ -16,8 +16,9 @@ from gpu_cmsearch.solvers.problem import Problem
 _DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-5, "float32")
 # The effective weight at which two structures are as likely of one fold as not. A weight is in the
 # units of its kind of score: the first was set on `cath10k`, and the second on `scop40`.
-_EVEN_BY_TM_SCORES, _EVEN_BY_OTHERS = 2.6e-3, 5e-2
+_EVEN_BY_TM_SCORES, _EVEN_BY_OTHERS = 1.6e-3, 5e-2
 _SLOPE = 1.4
+_LEAST_CHANCE = 0.005  # Classifications part some of the closest pairs: 0.1% in SCOP, 1% in CATH.
 
 
 def different_folds(sources: Sources, proteins: NDArray, subjects: NDArray) -> NDArray[np.float32]:
@@ -53,4 +54,4 @@ def chance_unrelated(
     spread = runner.top(networks.domains.of_protein[proteins], 1, 1.0, asked).pinned * roots.max()
     chance = np.zeros(columns.shape, np.float32)
     chance[used] = 1 / (1 + (spread.clip(0) * roots[asked.indices] / even) ** _SLOPE)
-    return chance
+    return np.maximum(chance, np.float32(_LEAST_CHANCE) * used)
