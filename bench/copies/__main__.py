@@ -1,7 +1,7 @@
 """Any database: python -m bench.copies DATA [--part PART]... [--plot FILE]
 
-The parts are `copies`, `sizes`, `junk` and `scale`. The first three take about 20 minutes on two
-cores, and `scale` as long again. It needs the extra `bench`.
+The parts are `copies`, `sizes`, `junk`, `crossed` and `scale`. On two cores the last takes half an
+hour, and the others 20 minutes in all. It needs the extra `bench`.
 """
 
 import tempfile
@@ -16,7 +16,7 @@ PLOTTED = {"copies": (accuracy.copies, 1), "sizes": (accuracy.sizes, 4), "junk":
 
 
 def main(
-    data: Path, part: list[str] | None = None, plot: Path | None = None, seed: int = 1
+    data: Path, part: list[str] | None = None, plot: Path | None = None, seed: int = 0
 ) -> None:
     figure, axes = new_figure(2, 3, (4.8, 3.8))
     panels = [axes[0, 0], *axes[:, 1:].ravel(), axes[1, 0]]
@@ -27,6 +27,8 @@ def main(
                 run(data, Path(scratch), seed, *own)
         if plot:
             save_figure(figure, plot)
+        if not part or "crossed" in part:
+            accuracy.crossed(data, Path(scratch), seed)
         if not part or "scale" in part:
             scale.near_copies(data, Path(scratch))
             scale.like_the_pdb(data, Path(scratch))

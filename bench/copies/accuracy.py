@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from bench.copies.sets import Entries, ProteinSet, once
+from bench.copies.sets import Entries, ProteinSet, once, shared_domains
 from bench.fasta import hmmer
 from gpu_cmsearch import Database
 from gpu_cmsearch.cli.console import print_table
@@ -18,6 +18,7 @@ LEVELS = np.array([0.01, 0.1, 1, 10])
 WAYS = {"tables": False, "FASTA": True}
 SETS = "scop40", "cath10k"
 TOP = 1000
+_HEADS = [*(f"E ≤ {level:g}" for level in LEVELS), "10, top 100"]
 _GLOBINS, _HELD_OUT = "1.10.490.10", 1000
 _SIZES = {300: 3, 1000: 2, 2000: 1, 4000: 1, 11_000: 1}  # And how many sets of each are drawn.
 _MOST_SEARCHED = 4000  # A larger database takes its rows of the set's own table.
@@ -84,7 +85,11 @@ def sizes(data, scratch, seed, *panels):
         proteins = ProteinSet(data, name)
         for size, repeats in _SIZES.items():
             size = min(size, len(proteins) - _HELD_OUT)
-            runs = [_false_hits(proteins, size, [seed, size, n], scratch) for n in range(repeats)]
+            orders = (
+                np.random.default_rng([seed, size, n]).permutation(len(proteins))
+                for n in range(repeats)
+            )
+            runs = [_false_hits(proteins, order, size, scratch) for order in orders]
             for way, labelled in runs[0]:
                 ratios = np.mean([run[way, labelled] for run in runs], axis=0)
                 figures = (f"{ratio:.2f}" for ratio in ratios)
@@ -95,12 +100,25 @@ def sizes(data, scratch, seed, *panels):
         for way, panel in zip(WAYS, own, strict=True):
             panel.fill_between(LEVELS, [0.01, 0.01, 0.25, 0.25], [4, 2, 2, 2], color="0.88")
             _ratio_axes(panel, f"{name}, from {way} (dashed: with labels)", "False hits")
-    heads = [*(f"E ≤ {level:g}" for level in LEVELS), "10, top 100"]
-    print_table(["Set", "Proteins", "From", "Labels", *heads], rows)
+    print_table(["Set", "Proteins", "From", "Labels", *_HEADS], rows)
 
 
-def _false_hits(proteins, size, seed, scratch):
-    order = np.random.default_rng(seed).permutation(len(proteins))
+def crossed(data, scratch, seed):
+    """Judge each set's structure hits by the other's folds, on the domains that both have."""
+    sets, rows = [ProteinSet(data, name) for name in SETS], []
+    pairs = shared_domains(*sets)
+    pairs = pairs[:, np.random.default_rng(seed).permutation(pairs.shape[1])]
+    codes = [[proteins.codes[i] for i in own] for proteins, own in zip(sets, pairs, strict=True)]
+    for (proteins, own), judge in product(zip(sets, pairs, strict=True), range(len(sets))):
+        proteins.relabel(dict(zip(own, codes[judge], strict=True)))
+        found = _false_hits(proteins, own, len(own) - _HELD_OUT, scratch)
+        for way in WAYS:
+            figures = (f"{ratio:.2f}" for ratio in found[way, False])
+            rows.append([proteins.name, SETS[judge], f"{len(own) - _HELD_OUT:,}", way, *figures])
+    print_table(["Hits of", "Folds of", "Proteins", "From", *_HEADS], rows)
+
+
+def _false_hits(proteins, order, size, scratch):
     entries, queries = once(proteins, order[:size]), once(proteins, order[-_HELD_OUT:])
     found = {}
     for way, fasta in WAYS.items():

@@ -7,9 +7,11 @@ import numpy as np
 from gpu_cmsearch import Hits
 from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.labels import Labels
+from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.database.inputs import load_labels, load_sequences
 from gpu_cmsearch.io.hits import read_hits
 from gpu_cmsearch.runtime.arrays import expand, offsets
+from gpu_cmsearch.similarity.copies.residues import group
 from tests.support.proteins import mutate
 
 MOST_ROWS = 1000  # For a query, as the manual advises other tools to list.
@@ -23,9 +25,8 @@ class ProteinSet:
         folder, self.name = data / "data" / name, name
         sequences = load_sequences(folder / "sequences.fasta.gz")
         self.ids, self.sequences = list(sequences), list(sequences.values())
-        codes = load_labels(folder / "labels.tsv").codes
-        self.codes = [codes[name] for name in self.ids]
-        self.labels, self.letters = Labels.from_codes(self.codes), {}
+        codes, self.letters = load_labels(folder / "labels.tsv").codes, {}
+        self.relabel({number: codes[name] for number, name in enumerate(self.ids)})
         table = "foldseek.tsv.gz" if name == "scop40" else "tmscores.tsv.gz"
         [sequence] = read_hits([folder / "phmmer.tblout.gz"], side="sequence")
         [structure] = read_hits([folder / table], side="structure")
@@ -35,6 +36,10 @@ class ProteinSet:
 
     def __len__(self):
         return len(self.ids)
+
+    def relabel(self, codes):
+        self.codes = [codes.get(number, "") for number in range(len(self))]
+        self.labels = Labels.from_codes(self.codes)
 
     def _numbered(self, hits):
         """TM-scores get their missing direction, and self hits."""
@@ -110,3 +115,12 @@ class Entries:
 def once(proteins, chosen):
     """Return the entries that hold some proteins once."""
     return Entries(proteins, np.bincount(chosen, minlength=len(proteins)))
+
+
+def shared_domains(one, other):
+    """Return (2, pairs) the proteins of two sets whose sequences are copies."""
+    texts, size = Sequences.of(one.sequences + other.sequences), len(one) + len(other)
+    given = Sequences.of([""] * size), [], np.arange(size), np.zeros(size, np.uint8)
+    leaders = group(texts, *given)[len(one) :]
+    first, second = np.unique(leaders, return_index=True)
+    return np.stack([first, second])[:, first < len(one)]

@@ -24,7 +24,7 @@ from gpu_cmsearch.profiles.backgrounds import (
 from gpu_cmsearch.profiles.making import UNITS, as_tables, realigned, scores
 from gpu_cmsearch.profiles.model import fitted
 from gpu_cmsearch.profiles.relatives import Material
-from gpu_cmsearch.runtime.arrays import Array, expand, to_device
+from gpu_cmsearch.runtime.arrays import Array, expand, run_of_each, to_device
 from gpu_cmsearch.runtime.backends import Backend
 from gpu_cmsearch.runtime.threads import one_blas_thread
 from gpu_cmsearch.similarity.matching import MAX_PVALUE, Gauged, Least, Located, Matcher, Subjects
@@ -129,8 +129,8 @@ class ProfileMatcher(Matcher):
         at = xp.flatnonzero(values <= self.subjects.rescored)
         query, score, table = query[at], score[at], where.table[at]
         usual, spread = self._laws(queries, query, subject[at])
-        owner, places = expand(forwards.starts, xp.arange(len(forwards)))
-        places = (forwards.starts[1:] + forwards.starts[:-1] - 1)[owner] - places
+        mirrors = (forwards.starts[1:] + forwards.starts[:-1] - 1)[run_of_each(forwards.starts)]
+        places = mirrors - xp.arange(len(mirrors))
         turned = replace(forwards, codes=forwards.codes[places])
         backwards = score_pairs(turned, self.tables, query, table)
         level = (usual + _CHANCE_Z * spread).clip(1)

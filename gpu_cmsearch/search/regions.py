@@ -6,6 +6,7 @@ are multiplied by k again.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +42,7 @@ class Regions:
     def __len__(self) -> int:
         return len(self.query)
 
-    @property
+    @cached_property
     def shares(self) -> NDArray[np.intp]:
         """k, for each region."""
         return np.bincount(self.query[self.counted])[self.query]
