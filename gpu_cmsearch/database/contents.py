@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
-from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.options import Options
@@ -67,10 +66,6 @@ class Contents:
     @cached_property
     def copies(self) -> Copies:
         return self.store.copies() or find_copies(self.record.given, self.options.preset)
-
-    @cached_property
-    def chains(self) -> list[Chain | None]:
-        return self.store.chains()
 
     @cached_property
     def sequences(self) -> list[str]:

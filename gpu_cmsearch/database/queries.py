@@ -179,7 +179,7 @@ def from_structures(
         return replace(queries, structure_hits=contents.renumbered(hits))
     query, leader = members.worth_superposing(queries, hits)
     if (members.copies.structures[leader] > 1).any():
-        given = query, leader, members.copies, contents.chains, work.runner, work.backend
+        given = query, leader, members.copies, contents.store.chains, work.runner, work.backend
         hits = stacked(hits.kind, [hits, against_members(ours, *given)]).best()
     return members.with_structure_hits(queries, contents.renumbered(hits))
 

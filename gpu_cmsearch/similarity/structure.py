@@ -1,7 +1,7 @@
 """Compares structures: a filter picks pairs by their letters, and the aligner scores them."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -133,15 +133,20 @@ def against_members(
     query: NDArray,
     leader: NDArray,
     copies: Copies,
-    chains: Sequence[Chain | None],
+    chains: Callable[[NDArray[np.bool_]], Sequence[Chain | None]],
     runner: BlockRunner,
     backend: str,
 ) -> Pairs:
-    """Return the hits of some queries on the other members of some leaders' groups."""
+    """Return the hits of some queries on the other members of some leaders' groups.
+
+    Args:
+        chains: Returns those of the proteins that are marked.
+    """
     first = copies.starts[leader]
     row, at = expand_ranges(first + 1, first + copies.structures[leader])
-    wanted = np.bincount(copies.members[at], minlength=len(chains)) > 0
-    members = spell_chains([c if w else None for c, w in zip(chains, wanted, strict=True)])
+    members = spell_chains(
+        chains(np.bincount(copies.members[at], minlength=len(copies.leaders)) > 0)
+    )
     pairs = np.stack([queries.chain_of(query[row]), members.chain_of(copies.members[at])], axis=1)
     found = superpose(queries, members, pairs[(pairs >= 0).all(axis=1)], 0, runner, backend)
     return replace(found, pieces=None)

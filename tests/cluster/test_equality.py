@@ -53,6 +53,16 @@ def test_search_is_the_same_when_workers_are_killed(client, files, monkeypatch, 
     assert killer.killed_at == "Searching"
 
 
+def test_copies_are_listed_as_they_are_here(client, tmp_path):
+    chains = proteins.make_families(3, 40, mutation=0.02, noise=0.3)
+    queries = proteins.sequences(chains)
+    with cm.Database.build(tmp_path / "db.h5", structures=chains) as db:
+        for given in queries, db.read_queries(queries):
+            there = db.search(given, scheduler=client, all_copies=True, max_evalue=0.01)
+            assert there == db.search(given, all_copies=True, max_evalue=0.01)
+            assert len(there) == 120 * 40
+
+
 def test_another_solver_and_a_bad_option_act_as_they_do_here(client, files):
     options = {"solver": "two-step", "top": 3, "max_evalue": 1}
     with cm.Database.open(files[0]) as db:

@@ -179,6 +179,20 @@ def test_only_leaders_are_compared_and_nothing_given_is_lost(crowded):
         np.testing.assert_array_equal(chain.xyz, (KNOWN | COPIES)[name].xyz)
 
 
+def test_members_embeddings_are_kept_but_count_once(tmp_path):
+    rng = np.random.default_rng(1)
+    vectors = {name: rng.normal(size=16) + 3 * np.eye(16)[int(name[1])] for name in FAMILIES}
+    asked, found = {name: vectors[name] for name in QUERIES}, []
+    for chains in KNOWN, KNOWN | COPIES:
+        known = {name: vectors.get(name, vectors["f0_m1"]) for name in chains}
+        with cm.Database.build(tmp_path / "db.h5", structures=chains, embeddings=known) as db:
+            assert db.sources.embeddings.any(axis=1).all()
+            found.append(
+                [r["evalue"] for r in rows(db, QUERIES, embeddings=asked) if r["query"] != "f0_m0"]
+            )
+    assert found[1] == pytest.approx(found[0], rel=0.01)
+
+
 def test_a_group_is_held_out_whole(plain, crowded):
     ours, theirs = (db.evaluate(raw=True, folds=4).reports[0] for db in (crowded, plain))
     assert ours.queries == theirs.queries == len(KNOWN)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.copies import Copies
@@ -127,9 +128,9 @@ class Store:
         with self._reading():
             return read_column(self._file[self._places.proteins], name)
 
-    def chains(self) -> list[Chain | None]:
+    def chains(self, wanted: NDArray[np.bool_]) -> list[Chain | None]:
         with self._reading():
-            return read_chains(self._file[f"{self._places.proteins}/chains"])
+            return read_chains(self._file[f"{self._places.proteins}/chains"], wanted)
 
     def group_names(self) -> dict[str, str]:
         with self._reading():

@@ -16,6 +16,7 @@ from gpu_cmsearch.core.record import InputFile, Record
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.core.version import __version__
 from gpu_cmsearch.io.store.group import Group
+from gpu_cmsearch.runtime.arrays import offsets
 
 
 class Places(NamedTuple):
@@ -93,14 +94,15 @@ def _confidences(chains: list[Chain | None]) -> NDArray[np.float32] | None:
     return np.concatenate(list(present), dtype=np.float32)
 
 
-def read_chains(group: Group) -> list[Chain | None]:
-    xyz, plddt, chains, at = group.array("xyz"), group.optional("plddt"), list[Chain | None](), 0
-    for sequence in group.text("sequences"):
-        span, at = slice(at, at + len(sequence)), at + len(sequence)
-        predicted = sequence and plddt is not None and not np.isnan(plddt[span.start])
-        chains.append(
-            Chain(sequence, xyz[span], plddt[span] if predicted else None) if sequence else None
-        )
+def read_chains(group: Group, wanted: NDArray[np.bool_] | None = None) -> list[Chain | None]:
+    """Return all chains, or the `wanted` ones with None for the others."""
+    xyz, plddt, sequences = group.array("xyz"), group.optional("plddt"), group.text("sequences")
+    starts = offsets(np.fromiter(map(len, sequences), np.int64))
+    chains: list[Chain | None] = [None] * len(sequences)
+    for number in np.flatnonzero((np.diff(starts) > 0) & (wanted is None or wanted)).tolist():
+        span = slice(starts[number], starts[number + 1])
+        predicted = plddt is not None and not np.isnan(plddt[span.start])
+        chains[number] = Chain(sequences[number], xyz[span], plddt[span] if predicted else None)
     return chains
 
 
