@@ -46,15 +46,11 @@ class Members:
 
     def worth_superposing(self, queries: Queries, hits: Pairs) -> tuple[NDArray, NDArray]:
         """Return the queries and the leaders whose members a structure might tell apart."""
-        close, same = (
-            hits.select(hits.value >= _CLOSE_TM_SCORE),
-            queries.members or hits.select(slice(0)),
-        )
-        same = same.select(same.value > _IDENTICAL / 2)
-        query = np.append(close.query, same.query).astype(np.int64)
-        return pair_ends(
-            np.unique(query << 32 | self.copies.leaders[np.append(close.target, same.target)])
-        )
+        close = hits.select(hits.value >= _CLOSE_TM_SCORE)
+        if own := queries.members:
+            close = stacked(Kind.SCORE, [close, own.select(own.value > _IDENTICAL / 2)])
+        leaders = self.copies.leaders[close.target]
+        return pair_ends(np.unique(close.query.astype(np.int64) << 32 | leaders))
 
     def with_structure_hits(self, queries: Queries, hits: Pairs) -> Queries:
         """Give queries their TM-scores, which may be with any member."""
@@ -64,12 +60,10 @@ class Members:
     def as_leaders(self, digests: NDArray[np.int64]) -> NDArray[np.int64]:
         """Give a query that is identical to a member, and to no leader, its leader's digest."""
         copies, order = self.copies, self._by_digest
-        same = order[
-            np.searchsorted(copies.digests, digests, sorter=order).clip(max=len(order) - 1)
-        ]
-        return np.where(
-            copies.digests[same] == digests, copies.digests[copies.leaders[same]], digests
-        )
+        place = np.searchsorted(copies.digests, digests, sorter=order)
+        same = order[place.clip(max=len(order) - 1)]
+        theirs = copies.digests[copies.leaders[same]]
+        return np.where(copies.digests[same] == digests, theirs, digests)
 
     def matched(self, queries: Queries, masked: Sequences, digests: NDArray) -> Queries:
         """Align the members of the groups that are hit strongly. The best lends a hit its gain.
@@ -82,9 +76,8 @@ class Members:
         [hits], copies, size = queries.pairs, self.copies, self.weighting.sequences
         assert hits.ranges is not None
         exact = self.as_leaders(digests)[hits.query] == copies.digests[hits.target]
-        tried = np.flatnonzero(
-            (exact | (hits.value * size <= STRONG)) & (copies.sizes[hits.target] > 1)
-        )
+        strong = exact | (hits.value * size <= STRONG)
+        tried = np.flatnonzero(strong & (copies.sizes[hits.target] > 1))
         if not len(tried):
             return queries
         place, at = expand(copies.starts, hits.target[tried])
@@ -102,12 +95,10 @@ class Members:
         lifts = np.where(exact, most[hits.query], lifts)  # So that it stays ahead.
         evalues = hits.value[row] * size * np.exp(-np.where(same, lifts[row], gains).clip(-690))
         spans = np.hstack([ranges[row, :2], ranges[row, :2] * same[:, None]])
-        own = Pairs(Kind.SCORE, query, member, gains, spans, None, evalues.clip(LEAST_EVALUE))
-        own = self._own(
-            queries, own, _IDENTICAL * same + gains - np.log(hits.value[row].clip(LEAST_EVALUE))
-        )
+        merits = _IDENTICAL * same + gains - np.log(hits.value[row].clip(LEAST_EVALUE))
+        own = Pairs(Kind.SCORE, query, member, merits, spans, None, evalues.clip(LEAST_EVALUE))
         hits = replace(hits, value=hits.value * np.exp(-lifts), ranges=ranges)
-        return replace(queries, pairs=(hits,), members=own)
+        return replace(queries, pairs=(hits,), members=self._own(queries, own, merits))
 
     def _whole(self, members: NDArray, domains: NDArray) -> NDArray:
         """Return the members' ranges for their leaders' domains. The outer ones run to the ends."""

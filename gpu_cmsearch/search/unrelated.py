@@ -17,6 +17,8 @@ _DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-5, "float32")
 # The effective weight at which two structures are as likely of one fold as not. A weight is in the
 # units of its kind of score: the first was set on `cath10k`, and the second on `scop40`.
 _EVEN_BY_TM_SCORES, _EVEN_BY_OTHERS = 1.6e-3, 5e-2
+# A search of fewer structures than `scop40` has gives the same pair a smaller E-value.
+_FITTED_SIZE, _SIZE_POWER = 11_000, 0.25
 _SLOPE = 1.4
 _LEAST_CHANCE = 0.005  # Classifications part some of the closest pairs: 0.1% in SCOP, 1% in CATH.
 
@@ -39,8 +41,10 @@ def chance_unrelated(
     weight if they are alone, and to the mean weight between their neighbourhoods if they have any.
     So, unlike the spread itself, it does not thin out as a database grows. A column of -1 gets 0.
     """
-    by_tm_scores = all(table.kind == Kind.TMSCORE for table in sources.structure_pairs)
-    even = _EVEN_BY_TM_SCORES if by_tm_scores else _EVEN_BY_OTHERS
+    kinds = {table.kind for table in sources.structure_pairs}
+    even = _EVEN_BY_TM_SCORES if kinds <= {Kind.TMSCORE} else _EVEN_BY_OTHERS
+    if kinds & {Kind.EVALUE, Kind.PVALUE}:
+        even *= max(_FITTED_SIZE / networks.weighting.structures, 1) ** _SIZE_POWER
     used, size = columns >= 0, networks.gamma.shape[0]
     starts = np.append(0, np.cumsum(used.sum(axis=1))).astype(np.int32)
     asked = csr_array(

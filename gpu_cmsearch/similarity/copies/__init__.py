@@ -25,23 +25,23 @@ def find_copies(given: Sources, preset: Preset) -> Copies:
     alone = Copies(everyone, given.has_structure, digests, no_runs, 1.0)
     if preset == Preset.PAPER:
         return alone
-    seen = [chain.sequence if chain else "" for chain in given.chains]
-    texts = Sequences.of([a or b for a, b in zip(given.sequences, seen, strict=True)])
+    own = [chain.sequence if chain else "" for chain in given.chains]
+    seen, both = Sequences.of(own), zip(given.sequences, own, strict=True)
+    texts = Sequences.of([sequence or chain for sequence, chain in both])
     known, tabled = texts.lengths > 0, named(given.structure_pairs, len(given))
     owned = np.stack(_assets(given, tabled))
     assets, wealth = np.packbits(owned, axis=0)[0], owned.sum(axis=0)
     fitness = np.where(known, residues.centrality(texts), hits.own_scores(given))
-    order = np.lexsort((digests, -texts.lengths, -fitness, -wealth))
+    order = np.lexsort((digests, -seen.lengths, -texts.lengths, -fitness, -wealth))
 
-    leaders = residues.group(texts, Sequences.of(seen), given.chains, order, assets)
+    leaders = residues.group(texts, seen, given.chains, order, assets)
     leaders = hits.joined(leaders, given, ~known, order)
     leaders = hits.parted_by_shape(leaders, given, tabled, order)
     leaders = np.where(assets & ~assets[leaders], everyone, leaders).astype(Protein)
     members = np.flatnonzero(leaders != everyone)
-    both = known[members] & known[leaders[members]]
-    runs = np.vstack(
-        [residues.runs(texts, members[both], leaders), hits.runs(given, members[~both], leaders)]
-    )
+    spelt = known[members] & known[leaders[members]]
+    runs = residues.runs(texts, members[spelt], leaders)
+    runs = np.vstack([runs, hits.runs(given, members[~spelt], leaders)])
     searched = max(int(given.has_sequence.sum()), 1)
     share = 1 - int(given.has_sequence[members].sum()) / searched
     runs = runs[np.argsort(runs[:, 0], kind="stable")].astype(np.int32)
