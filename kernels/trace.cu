@@ -5,8 +5,9 @@ constexpr unsigned ALL = 0xffffffffu;
 // A lane takes RUN columns in a row, so that one running maximum over the warp serves a whole tile.
 constexpr int RUN = 8, TILE = 32 * RUN;  // As in align/sequence/cuda.py.
 
+template <typename Code>
 struct Job {
-    const unsigned char* query;
+    const Code* query;
     const signed char* rows;
     const int* positions;
     int letters, width, gap_open, gap_extend;
@@ -31,12 +32,14 @@ struct Cell {
 
 // Within a tile, `saved` has each lane's first column, then each lane's second, and so on. A lane
 // touches its own columns alone, so `saved` needs no barrier.
-__device__ void copy_row(const Job& job, long long source, long long target) {
+template <typename Code>
+__device__ void copy_row(const Job<Code>& job, long long source, long long target) {
     for (int at = threadIdx.x % 32; at < 2 * job.padded; at += 32)
         job.saved[2 * target * job.padded + at] = job.saved[2 * source * job.padded + at];
 }
 
-__device__ inline void keep(const Job& job, long long line, int j, const int (&cells)[RUN]) {
+template <typename Code>
+__device__ void keep(const Job<Code>& job, long long line, int j, const int (&cells)[RUN]) {
     unsigned long long bytes = 0;
 #pragma unroll
     for (int k = 0; k < RUN; ++k) bytes |= (unsigned long long)(cells[k] & 255) << 8 * k;
@@ -45,8 +48,8 @@ __device__ inline void keep(const Job& job, long long line, int j, const int (&c
 }
 
 // Takes the current row from row `begin` to row `end`, and raises this lane's `best`.
-template <bool TRACE>
-__device__ void fill(const Job& job, int begin, int end, Cell& best) {
+template <bool TRACE, typename Code>
+__device__ void fill(const Job<Code>& job, int begin, int end, Cell& best) {
     const int lane = threadIdx.x % 32;
     __syncwarp();  // Other lanes may still be reading `low`.
     for (int i = begin; i < end; ++i) {
@@ -93,9 +96,9 @@ __device__ inline int change(const signed char* line, int j, const signed char* 
 
 // `jobs` is (count, 6) and `found` (count, 5), as in align/sequence/__init__.py. Job n has the
 // words of `scratch` from `offsets[n] - offsets[0]`. `partners` may be null.
-template <bool TRACE>
+template <typename Code, bool TRACE>
 __global__ void __launch_bounds__(128, 2)
-    align(const unsigned char* __restrict__ codes, const signed char* __restrict__ rows,
+    align(const Code* __restrict__ codes, const signed char* __restrict__ rows,
           int letters, const int* __restrict__ positions, int gap_open, int gap_extend,
           const long long* __restrict__ jobs, int count, const long long* __restrict__ offsets,
           int* scratch, int* __restrict__ found, int* __restrict__ partners) {
@@ -107,8 +110,8 @@ __global__ void __launch_bounds__(128, 2)
     int* saved = scratch + (offsets[number] - offsets[0]);
     const int padded = (width + TILE - 1) / TILE * TILE, pitch = (width + RUN - 1) / RUN * RUN;
     signed char* low = reinterpret_cast<signed char*>(saved + 2ll * padded * (1 + strips));
-    const Job job = {codes + jobs[0], rows,   positions + jobs[2], letters, width, gap_open,
-                     gap_extend,      padded, pitch,               saved,   low};
+    const Job<Code> job = {codes + jobs[0], rows,   positions + jobs[2], letters, width, gap_open,
+                           gap_extend,      padded, pitch,               saved,   low};
 
     for (int at = lane; at < 2 * padded; at += 32) saved[at] = 0;
     Cell best = {};

@@ -53,9 +53,9 @@ class Tables:
     Profiles have a row for each position. Plain sequences share the rows of one matrix.
 
     Attributes:
-        rows: (rows, letters) int8, within ±`LARGEST`, with at most 32 letters for `scan`. The CPU
-            aligns pairs in any number.
-        positions, starts: int32 and int64.
+        rows: (rows, letters) int8, within ±`LARGEST`, with at most 32 letters for `scan`.
+        positions, starts: int32 and int64. A subject's positions ascend, or else `rows` is stored
+            row by row.
         gap_open, gap_extend: A gap of k residues costs `gap_open + k * gap_extend`.
     """
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.families import Family
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples, unify
 from gpu_cmsearch.core.labels import Classification
@@ -172,7 +173,10 @@ def described_sequences(given: Several | None) -> Iterator[tuple[str, str, str]]
         return described_records(paths) if paths else iter(())
     _check_text(given, "sequence")
     check_sequences(given)
-    return ((name, sequence.upper(), "") for name, sequence in given.items())
+    return (
+        (name, sequence if isinstance(sequence, Family) else sequence.upper(), "")
+        for name, sequence in given.items()
+    )
 
 
 def as_structures(given: Any) -> Structures | None:

@@ -20,6 +20,10 @@ def file_id(path: Path) -> str:
     """Name a sequence by its file, or `query` if it comes from a pipe."""
     if not path.is_file() or path.parts[1:2] in (("dev",), ("proc",)):
         return "query"
+    return stem_id(path)
+
+
+def stem_id(path: Path) -> str:
     name = re.sub(r"(?i)(\.[a-z][a-z\d]*)?(\.(gz|bz2|xz|zstd?))?$", "", path.name, count=1)
     return "_".join(name.split()) or "query"
 

@@ -8,9 +8,11 @@ from operator import itemgetter
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.families import Family
 from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH, brief, one_line
-from gpu_cmsearch.io.records import NUCLEIC, Record, chains, headed, too_long
-from gpu_cmsearch.io.sequence_formats import BARE, FASTA, UNREAD, sequence_format
+from gpu_cmsearch.io.records import NUCLEIC, Aligned, chains, headed, too_long
+from gpu_cmsearch.io.sequence_formats import BARE, FASTA, HMMER, UNREAD, sequence_format
+from gpu_cmsearch.io.structure_names import is_collection
 from gpu_cmsearch.io.text import Text, can_reopen, open_text, peek
 
 logger = logging.getLogger(__name__)
@@ -21,18 +23,24 @@ _REPEAT = "it repeats an earlier record"
 _DNA = "it is DNA or RNA, so translate it first"
 _MARKED_NUCLEIC = "it is a nucleic acid"
 _EXAMPLES = 3
+_NO_NAMES = "101", "query"  # What ColabFold and AlphaFold 3 call the first row of every alignment.
+_A3M_ENDINGS, _ALIGNED_ENDINGS = (".a3m", ".a2m"), (".afa", ".afasta", ".aln", ".msa")
 
 
 def is_fasta(path: Path) -> bool:
     """Tell whether `path` holds sequences rather than hits. A pipe can still be read afterwards."""
-    return not Path(path).is_dir() and sequence_format(peek(path)) is not None
+    if is_collection(Path(path)):
+        from gpu_cmsearch.io.folders import holds_sequence_files
+
+        return holds_sequence_files(Path(path))
+    return sequence_format(peek(path)) is not None
 
 
 def read_fasta(path: Path) -> dict[str, str]:
     """Return each record's residues in upper case, by the first word of its header, in order.
 
-    PIR and a sequence with no header are read too, and of an alignment (A3M, A2M, Stockholm or
-    Clustal) the first protein row.
+    PIR and a sequence with no header are read too, and folders and archives of files. An
+    alignment is its first protein row, and an HMM its consensus, each as a `Family`.
     """
     return {name: residues for name, residues, _ in _sequences(path, {})}
 
@@ -45,11 +53,18 @@ def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
     return map(itemgetter(0, 1), _sequences(path, {}))
 
 
-def described_records(paths: Sequence[Path]) -> Iterator[tuple[str, str, str]]:
+def read_alignments(*paths: Path | str) -> dict[str, str]:
+    """Like `read_fasta`, where FASTA with gaps is an alignment, whatever the file's name."""
+    return {name: family for name, family, _ in described_records([*map(Path, paths)], True)}
+
+
+def described_records(
+    paths: Sequence[Path], aligned: bool = False
+) -> Iterator[tuple[str, str, str]]:
     """Like `fasta_records`, for several files, and with the rest of each header as one line."""
     seen: dict[str, int] = {}
     for path in paths:
-        for name, residues, rest in _sequences(path, seen):
+        for name, residues, rest in _sequences(path, seen, aligned):
             yield name, residues, rest and one_line(rest)
 
 
@@ -79,8 +94,8 @@ class _Notes:
             logger.warning("%s: %s.", self._path, self.skips())
         if self.gapped and records > 1:
             logger.info(
-                "%s has rows with gaps: read each as a separate sequence, without them. To read "
-                "an alignment as its first row alone, end the file's name in .a3m.",
+                "%s has rows with gaps: read each as a separate sequence, without them. To search "
+                "with them as one alignment, end the file's name in .afa.",
                 self._path,
             )
         if self.complexes:
@@ -99,13 +114,32 @@ def _too_many(path: Path) -> LimitError:
     return LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
 
 
-def _sequences(path: Path, seen: dict[str, int]) -> Iterator[tuple[str, str, str]]:
+def _sequences(
+    path: Path, seen: dict[str, int], aligned: bool = False
+) -> Iterator[tuple[str, str, str]]:
     """Yield each id, sequence and rest of a header. `seen` has the hash of each id's sequence."""
-    text, notes, before = open_text(path), _Notes(path), len(seen)
-    records, is_alignment = _records(text)
+    count, some = 0, ""
+    if within := is_collection(Path(path)):
+        from gpu_cmsearch.io.folders import texts_in
+    for text in texts_in(Path(path)) if within else [open_text(path)]:
+        for record in _of_file(text, seen, aligned or within, within):
+            if isinstance(record[1], Family):
+                count, some = count + 1, some or brief(record[0])
+            yield record
+    if count:
+        what = f"one alignment or HMM, {some}" if count == 1 else f"{count:,} alignments or HMMs"
+        logger.info("%s holds %s.", path, what)
+
+
+def _of_file(
+    text: Text, seen: dict[str, int], aligned: bool, within: bool
+) -> Iterator[tuple[str, str, str]]:
+    """Read one file, which may be `within` a folder or an archive."""
+    path, notes, before = text.path, _Notes(text.path), len(seen)
+    records, is_alignment = _records(text, aligned)
     if not is_alignment and can_reopen(path) and path.stat().st_size > MAX_PROTEINS:
         _count_ahead(path, before)
-    for line, header, body in records:
+    for line, header, body, families in records:
         if header[2:3] == ";":
             from gpu_cmsearch.io.pir import as_fasta
 
@@ -117,7 +151,11 @@ def _sequences(path: Path, seen: dict[str, int]) -> Iterator[tuple[str, str, str
             notes.skip(name, _MARKED_NUCLEIC)
             continue
         residues = body.replace("\n", "")
-        if is_alignment and name in seen and name.isdecimal():
+        if is_alignment and name.lower() in _NO_NAMES and within:
+            from gpu_cmsearch.io.bare import stem_id
+
+            name = text.check_id(line, stem_id(path))
+        if is_alignment and name.isdecimal() and (name in seen or f"{name}_1" in seen):
             name = _renamed(text, name)
         found: Iterable[tuple[str, str]] = ((name, residues),)
         if not (residues.isascii() and residues.encode().isalpha()):
@@ -127,6 +165,8 @@ def _sequences(path: Path, seen: dict[str, int]) -> Iterator[tuple[str, str, str
             if (size := len(residues)) > MAX_SEQUENCE_LENGTH:
                 raise too_long(text, line, name, f"{size:,} residues")
             residues = residues.upper()
+            if families:
+                residues = next((family for family in families if family == residues), residues)
             if not size:
                 notes.skip(name, _EMPTY)
             elif size >= _SHORTEST_DNA and not residues.strip("ACGTUN") and len(set(residues)) > 3:
@@ -166,8 +206,12 @@ def _renamed(text: Text, number: str) -> str:
     return text.check_id(1, name)
 
 
-def _records(text: Text) -> tuple[Iterable[Record], bool]:
-    """Return a file's records, and whether each stands for an alignment."""
+def _records(text: Text, aligned: bool) -> tuple[Iterable[Aligned], bool]:
+    """Return a file's records, and whether each stands for an alignment.
+
+    Args:
+        aligned: FASTA with gaps is an alignment, whatever the file's name.
+    """
     form = sequence_format(text.head)
     if form is None and any(line.lstrip().startswith(">") for line in text.head):
         form = FASTA
@@ -178,23 +222,26 @@ def _records(text: Text) -> tuple[Iterable[Record], bool]:
     if form == BARE:
         from gpu_cmsearch.io import bare
 
-        return bare.records(text), False
-    if form == FASTA and all(map(_is_plain, text.head)) and not _is_named_a3m(text.path):
+        return ((*record, []) for record in bare.records(text)), False
+    is_a3m, by_name = (_ends_in(text.path, ends) for ends in (_A3M_ENDINGS, _ALIGNED_ENDINGS))
+    if form == FASTA and all(map(_is_plain, text.head)) and not (is_a3m or by_name or aligned):
         return _fasta(text), False
-    from gpu_cmsearch.io import alignments
+    from gpu_cmsearch.io.alignments import a3m, hmms, interleaved
 
-    if form == FASTA:
-        _restore(text)
-        if not (_is_named_a3m(text.path) or alignments.is_a3m(text)):
-            return _fasta(text), False
-        form = alignments.A3M
-    return alignments.first_rows(text, form), True
+    if form != FASTA:
+        return hmms.records(text) if form == HMMER else interleaved.records(text, form), True
+    _restore(text)
+    if is_a3m or a3m.is_a3m(text):
+        return a3m.records(text, insertions=True), True
+    if by_name or (aligned and a3m.has_gaps(text)):
+        return a3m.records(text, insertions=False), True
+    return _fasta(text), False
 
 
-def _fasta(text: Text) -> Iterator[Record]:
+def _fasta(text: Text) -> Iterator[Aligned]:
     for line, record in headed(text)[1]:
         header, _, body = record.partition("\n")
-        yield line, header[1:], body
+        yield line, header[1:], body, []
 
 
 def _is_plain(line: str) -> bool:
@@ -203,8 +250,8 @@ def _is_plain(line: str) -> bool:
     return not line or (line.isalpha() and (line.isupper() or line.islower()))
 
 
-def _is_named_a3m(path: Path) -> bool:
-    return any(suffix.lower() in (".a3m", ".a2m") for suffix in path.suffixes[-2:]) and (
+def _ends_in(path: Path, endings: tuple[str, ...]) -> bool:
+    return any(suffix.lower() in endings for suffix in path.suffixes[-2:]) and (
         path.suffix.lower() not in (".fasta", ".fa", ".faa", ".fas")
     )
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.io import foldseek
 from gpu_cmsearch.io.compression import Stream, decompressed
+from gpu_cmsearch.io.fasta import is_fasta
 from gpu_cmsearch.io.faults import DamagedError
-from gpu_cmsearch.io.structure_names import split_name
+from gpu_cmsearch.io.structure_names import is_collection, split_name
 from gpu_cmsearch.io.text import can_reopen, peek
 
 # An atom, an item of mmCIF, or a record that only the head of a PDB file has.
@@ -22,6 +23,8 @@ def holds_structures(path: Path) -> bool:
     if path.is_dir():
         inside = (file for file in path.rglob("[!.]*") if split_name(file.name).kind != "other")
         return any(file.is_file() and holds_structures(file) for file in inside)
+    if is_collection(path) and is_fasta(path):
+        return False
     if foldseek.has_structures(path):
         return True
     if not path.exists():

@@ -5,11 +5,15 @@ import string
 from collections.abc import Iterator
 
 from gpu_cmsearch.core.errors import LimitError
+from gpu_cmsearch.core.families import Family
 from gpu_cmsearch.core.limits import MAX_SEQUENCE_LENGTH, brief
 from gpu_cmsearch.io.text import Block, Text
 
 Record = tuple[int, str, str]
 """A record's line, its header without the `>`, and the text of its sequence."""
+
+Aligned = tuple[int, str, str, list[Family]]
+"""The same for an alignment's first row, and then the family of each of its chains."""
 
 NUCLEIC = " mol:na "  # In the headers of the PDB's pdb_seqres.txt.
 MAX_RECORD_BYTES = 4 << 20  # Room for the longest sequence, however it is spaced and numbered.

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import islice
 
 FASTA, BARE, STOCKHOLM, CLUSTAL = "FASTA", "bare", "Stockholm", "Clustal"
+HMMER = "HMMER3"
 
 _TO_FASTA = "save its proteins as FASTA"
 UNREAD = {
     "GenBank or GenPept": _TO_FASTA,
     "EMBL or UniProt text": _TO_FASTA,
     "FASTQ": "translate its reads, and save the proteins as FASTA",
-    "a HMMER profile": "give its alignment, or the consensus from `hmmemit -c`",
+    "a HMMER2 profile": "convert it with `hmmconvert`",
     "an HH-suite profile": "give its A3M alignment, or the .hhr report of a search with it",
     "an MSF alignment": _TO_FASTA,
     "a NEXUS file": _TO_FASTA,
@@ -25,7 +26,8 @@ _FIRST_LINES = {
     r"|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign)\b.* multiple sequence alignment",
     "GenBank or GenPept": r"LOCUS {2,}\S.* (?:aa|bp)\b",
     "EMBL or UniProt text": r"ID   \S.* (?:AA|BP)\.$",
-    "a HMMER profile": r"HMMER\d[/.]",
+    HMMER: r"HMMER3/",
+    "a HMMER2 profile": r"HMMER2\.",
     "an HH-suite profile": r"HHsearch \d\.\d$",
     "an MSF alignment": r"!!(?:AA|NA)_MULTIPLE|PileUp$|.{0,200}\bMSF: +\d+ +Type:",
     "a NEXUS file": r"(?i)#NEXUS$",

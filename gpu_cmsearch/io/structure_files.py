@@ -16,7 +16,7 @@ from gpu_cmsearch.io.compression import Binary, Stream, decompressed
 from gpu_cmsearch.io.coordinates import FirstModel, read_first_model
 from gpu_cmsearch.io.faults import DamagedError, FormatError, TooLargeError, UnusableError
 from gpu_cmsearch.io.skipped import Skipped
-from gpu_cmsearch.io.structure_names import is_packed, split_name
+from gpu_cmsearch.io.structure_names import is_hidden, is_packed, split_name
 from gpu_cmsearch.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -129,7 +129,7 @@ class StructureFiles:
             else:
                 yield Found(prefix, named=False, is_database=True)
         for child in children:
-            if _is_hidden(child.name):
+            if is_hidden(child.name):
                 self._skipped.add(str(child), "it is hidden")
             elif child.is_dir():
                 yield from self._walk(child)
@@ -257,13 +257,9 @@ def _inside(archive: PurePath, member: Member) -> PurePath:
     return archive / member.name.lstrip("/")
 
 
-def _is_hidden(name: str) -> bool:
-    return name == "__MACOSX" or (name.startswith(".") and name != "..")
-
-
 def _is_candidate(member: Member) -> bool:
     path = PurePath(member.name)
-    return split_name(path.name).kind != "other" and not any(map(_is_hidden, path.parts))
+    return split_name(path.name).kind != "other" and not any(map(is_hidden, path.parts))
 
 
 def _may_be_a_part(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gpu_cmsearch.io.compression import COMPRESSED_SUFFIX
@@ -46,6 +47,15 @@ def split_name(name: str) -> Name:
 def is_packed(name: str) -> bool:
     """Say whether the name is that of a compressed file or an archive."""
     return split_name(name).kind == "archive" or bool(re.search(f"(?i){COMPRESSED_SUFFIX}$", name))
+
+
+def is_hidden(name: str) -> bool:
+    return name == "__MACOSX" or (name.startswith(".") and name != "..")
+
+
+def is_collection(path: Path) -> bool:
+    """Say whether it is a folder, or a file that is named as an archive."""
+    return path.is_dir() or (split_name(path.name).kind == "archive" and path.is_file())
 
 
 def is_domain(name: str) -> bool:

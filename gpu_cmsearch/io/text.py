@@ -2,16 +2,17 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.limits import MAX_ID_LENGTH, MAX_LINE_BYTES, brief
 from gpu_cmsearch.io.compression import Binary, Stream, decompressed
-from gpu_cmsearch.io.faults import DamagedError
+from gpu_cmsearch.io.faults import DamagedError, UnusableError
 
 BLOCK_BYTES = 1 << 21  # A thread's share of a table: tens of thousands of rows.
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 200  # Room for any title and header.
@@ -41,8 +42,9 @@ class Text:
         retyped: The file has a byte order mark or CR line ends, which no search tool writes.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, opener: Callable[[], IO[bytes]] | None = None) -> None:
+        """Take an `opener` for a file that is within an archive."""
+        self.path, self._open = path, opener or partial(path.open, "rb")
         self.unterminated = self.retyped = False
         self.blocks = self._read()
         start = self.look_ahead(lambda b: b.line > _HEAD_LINES or len(b.data) > _HEAD_BYTES)
@@ -115,7 +117,7 @@ class Text:
 
     def _chunks(self) -> Iterator[bytes]:
         try:
-            with self.path.open("rb") as raw:
+            with self._open() as raw:
                 stream = decompressed(Stream(raw, "stored"))
                 if binary := stream.binary():
                     advice = _ADVICE.get(binary, "unpack it, and give the file that it holds")
@@ -131,6 +133,8 @@ class Text:
                     yield chunk
         except DamagedError as error:
             raise self.cut_short(str(error)) from None
+        except UnusableError as error:
+            raise InputError(f"Cannot read {self.path}: {error}.") from None
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
 

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_cmsearch.core.sequences import UNKNOWN
+from gpu_cmsearch.core.families import unpack
+from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.profiles.model import LETTERS
 from gpu_cmsearch.profiles.relatives import Relatives
+from gpu_cmsearch.runtime.arrays import expand
 from gpu_cmsearch.runtime.jit import kernel
 
 # The network must be fitted again if any of these changes.
@@ -26,6 +28,7 @@ FEATURES = _LETTER + LETTERS + 1
 _REMOTE, _MIDDLING, _CLOSE = 0.1, 0.22, 0.45  # Identities at the middle of three bands.
 _COPIES = 0.3, 0.8  # Identities from which two relatives count as partly, and as wholly, one.
 _EXTRA_PAIRS = 20  # Counted as different in an identity, so that a short match is not close.
+_OF_A_DEPTH, _SHRINK = 2, 1
 _RAMP = 4  # Residues from a gap at which a pair counts in full.
 
 
@@ -58,8 +61,7 @@ def weigh(relatives: Relatives) -> Votes:
     ends = np.stack([relatives.first, relatives.second], axis=1)
     alike = np.interp(identity, _COPIES, (0, 1))
     shares = 1 / (1 + np.bincount(ends.ravel(), alike.repeat(2), size))
-    knots = _REMOTE, _MIDDLING, _CLOSE
-    bands = [trust * np.interp(identity, knots, row) for row in np.eye(len(knots))]
+    bands = [trust * part for part in _in_bands(identity)]
     weights = np.stack([*bands, np.sqrt(trust) * (1 - trust)], axis=1)
     weights *= relatives.support[:, None]
     pair, side = np.nonzero(relatives.chosen & (relatives.support > 0)[:, None])
@@ -80,8 +82,36 @@ def describe(
         relatives.paths,
     )
     given = sequences.codes, relatives.letters, sequences.starts, paths.starts, paths.runs
-    _describe(*given, *votes, proteins, rows, found)
+    wholes = np.ones(len(proteins), np.float32)
+    if relatives.columns is not None:
+        wholes += _add_alignments(relatives.columns, sequences, proteins, rows, found)
+    _describe(*given, *votes, proteins, rows, wholes, found)
     return found
+
+
+def _add_alignments(
+    columns: NDArray, sequences: Sequences, proteins: NDArray, rows: NDArray, found: NDArray
+) -> NDArray:
+    """Count the rows of proteins' own alignments as relatives, and return how many they make."""
+    owner, at = expand(sequences.starts, proteins)
+    shares, depths, _ = unpack(columns[at])
+    codes, size = sequences.codes[at], len(proteins)
+    known = (codes != UNKNOWN) & (depths > 1)
+    owner, at, shares, depths, codes = (a[known] for a in (owner, at, shares, depths, codes))
+    own = shares[np.arange(len(at)), codes]
+    identity = np.bincount(owner, own, size) / np.bincount(owner, minlength=size).clip(1)
+    counts, most = _OF_A_DEPTH * (depths - 1), np.zeros(size, np.float32)
+    np.maximum.at(most, owner, counts)
+    row = rows[owner] + at - sequences.starts[proteins][owner]
+    for band, part in enumerate(_in_bands(identity * _SHRINK)):
+        found[row, band:_COUNTS:BANDS] = shares * (counts * part[owner])[:, None]
+    found[row, _THEIR_LETTERS] = counts
+    return most
+
+
+def _in_bands(identity: NDArray) -> list[NDArray]:
+    knots = _REMOTE, _MIDDLING, _CLOSE
+    return [np.interp(identity, knots, row) for row in np.eye(len(knots))]
 
 
 @kernel
@@ -112,10 +142,11 @@ def _describe(
     weights: NDArray,
     proteins: NDArray,
     rows: NDArray,
+    wholes: NDArray,
     out: NDArray,
 ) -> None:
     for number, protein in enumerate(proteins):
-        own, whole = out[rows[number] :][: firsts[protein + 1] - firsts[protein]], np.float32(1)
+        own, whole = out[rows[number] :][: firsts[protein + 1] - firsts[protein]], wholes[number]
         for vote in range(starts[protein], starts[protein + 1]):
             w, total = weights[vote], np.float32(0)
             for band in range(BANDS):

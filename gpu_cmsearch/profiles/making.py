@@ -51,8 +51,12 @@ def realigned(relatives: Relatives, model: Fitted) -> Relatives:
     return replace(relatives, paths=paths, support=supports)
 
 
-def scores(relatives: Relatives, model: Fitted) -> NDArray[np.int8]:
-    """Return a row of scores for each residue of each protein."""
+def scores(relatives: Relatives, model: Fitted, apart: bool = False) -> NDArray[np.int8]:
+    """Return a row of scores for each residue of each protein.
+
+    Args:
+        apart: Take each protein by itself, so that no rounding depends on the others.
+    """
     votes, sequences = weigh(relatives), relatives.sequences
     lengths, rows = sequences.lengths, np.empty((len(sequences.codes), UNKNOWN + 1), np.int8)
 
@@ -64,7 +68,7 @@ def scores(relatives: Relatives, model: Fitted) -> NDArray[np.int8]:
         rows[own, :UNKNOWN] = np.rint(UNITS * odds).clip(_LOWEST, _HIGHEST)
 
     with one_blas_thread():
-        for _ in thread_map(work, split(lengths + REACH, _BLOCK_ROWS)):
+        for _ in thread_map(work, split(lengths + REACH, 1 if apart else _BLOCK_ROWS)):
             pass
     rows[:, UNKNOWN] = rows[sequences.codes == UNKNOWN] = _HIDDEN
     return rows

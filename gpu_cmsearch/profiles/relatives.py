@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpu_cmsearch.core.choices import Preset
+from gpu_cmsearch.core.families import any_family, columns_of
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs, pair_ends, pair_keys
 from gpu_cmsearch.core.sequences import Sequences
@@ -40,6 +41,7 @@ class Relatives:
         trust: The chance that each pair is rightly joined, by its hits.
         chosen: (pairs, 2) whether the first counts the second as a relative, and the reverse.
         weights: (proteins, proteins) of all the hits that these were chosen from.
+        columns: `Family.columns` at each residue, if any protein came with an alignment.
     """
 
     sequences: Sequences
@@ -52,10 +54,11 @@ class Relatives:
     trust: NDArray[np.float64]
     chosen: NDArray[np.bool_]
     weights: csr_array
+    columns: NDArray[np.uint8] | None = None
 
     @classmethod
-    def alone(cls, sequences: Sequences) -> "Relatives":
-        """Return proteins of which nothing else is known."""
+    def alone(cls, sequences: Sequences, columns: NDArray | None = None) -> "Relatives":
+        """Return proteins of which nothing is known but their own alignments, if that."""
         nobody, letters = np.zeros(0, Protein), np.zeros_like(sequences.codes)
         pairs = (
             nobody,
@@ -66,7 +69,7 @@ class Relatives:
             np.zeros(0),
             np.zeros((0, 2), bool),
         )
-        return cls(sequences, letters, *pairs, csr_array((len(sequences), len(sequences))))
+        return cls(sequences, letters, *pairs, csr_array((len(sequences), len(sequences))), columns)
 
 
 class _Choice(NamedTuple):
@@ -112,7 +115,8 @@ class Material:
         sequences = self.aligner.sequences
         letters = Sequences(self.aligner.letters, sequences.starts).select(self.numbers).codes
         pairs = first, second, found.paths, found.by_shape, found.support, trust, chosen
-        return Relatives(sequences.select(self.numbers), letters, *pairs, weights)
+        columns = columns_of(sources.sequences) if any_family(sources.sequences) else None
+        return Relatives(sequences.select(self.numbers), letters, *pairs, weights, columns)
 
 
 def similarities(sources: Sources, weighting: Weighting) -> tuple[csr_array, csr_array]:

@@ -128,6 +128,35 @@ def store(typing: Any, panel: Any, row: Any, value: Any) -> Lowering:
     return types.void(panel, row, value), lower
 
 
+def _pointer_from(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
+    first = _row_pointer(context, builder, signature, args, vector.element)
+    return builder.bitcast(first, vector.as_pointer())
+
+
+@intrinsic
+def load_from(typing: Any, array: Any, first: Any) -> Lowering:
+    """Return the row that starts at any item, counted through the whole array."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer = _pointer_from(context, builder, signature, args, vector)
+        return builder.load(pointer, align=1, typ=vector)
+
+    return Lanes(array.dtype)(array, first), lower
+
+
+@intrinsic
+def store_from(typing: Any, array: Any, first: Any, value: Any) -> Lowering:
+    """Write the low bits of a row of integers from any item on, in an array of narrower ones."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(array.dtype), value.count)
+        pointer = _pointer_from(context, builder, signature, args, vector)
+        builder.store(builder.trunc(args[2], vector), pointer, 1)
+
+    return types.void(array, first, value), lower
+
+
 @intrinsic
 def filled(typing: Any, panel: Any, scalar: Any) -> Lowering:
     """Return a row like those of a panel, or like another row, with `scalar` in every lane."""
@@ -170,6 +199,32 @@ add = _pairwise(lambda b, lanes, *args: b.fadd(*args) if lanes.floating else b.a
 subtract = _pairwise(lambda b, lanes, *args: b.sub(*args))
 saturating_add = _pairwise(lambda b, *args: _call(b, "sadd.sat", *args))
 saturating_subtract = _pairwise(lambda b, *args: _call(b, "ssub.sat", *args))
+minimum = _pairwise(lambda b, *args: _call(b, "smin", *args))
+multiply = _pairwise(lambda b, lanes, *args: b.mul(*args))
+
+
+@intrinsic
+def shift_right(typing: Any, value: Any, bits: Any) -> Lowering:
+    """Return `value >> bits`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        by = context.cast(builder, args[1], bits, value.dtype)
+        return builder.ashr(args[0], _broadcast(builder, args[0].type, by))
+
+    return value(value, bits), lower
+
+
+@intrinsic
+def add_products(typing: Any, total: Any, left: Any, right: Any) -> Lowering:
+    """Take each 32-bit lane of `left` and `right` as two int16, and add their two products."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * total.count) for bits in (16, 32))
+        both = builder.mul(*(builder.sext(builder.bitcast(a, halves), wide) for a in args[1:]))
+        pairs = (_shuffle(builder, both, both, range(odd, wide.count, 2)) for odd in (0, 1))
+        return builder.add(args[0], builder.add(*pairs))
+
+    return total(total, total, total), lower
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

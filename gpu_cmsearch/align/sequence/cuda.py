@@ -26,8 +26,8 @@ SCAN = Kernel(
 ALIGN = Kernel(
     "trace.cu",
     "align",
-    "uint8* int8* int32 int32* int32 int32 int64* int32 int64* int32* int32* int32*",
-    (False, True),
+    "T* int8* int32 int32* int32 int32 int64* int32 int64* int32* int32* int32*",
+    product((np.uint8, np.int32), (False, True)),
 )
 
 
@@ -84,7 +84,7 @@ def align(
     strips = cupy.where(strip > 0, (height + strip - 1) // strip.clip(1), 0)
     padded, pitch = ((width + size - 1) // size * size for size in (32 * _RUN, _RUN))
     starts = offsets(2 * padded * (1 + strips) + (strip + 1) * pitch // 4)  # In words.
-    launch = ALIGN[bool(strip.any())]
+    launch = ALIGN[codes.dtype, bool(strip.any())]
     for first, last, words in in_scratch(starts):
         launch(
             -(-(last - first) // _JOBS),

@@ -31,7 +31,14 @@ _NEVER = -128  # The score of a position past the subject's end.
 @njit(inline="always")
 def _lay_out(rows: NDArray, positions: NDArray, vectors: int, table: NDArray) -> None:
     """Fill `table` as [letter][position]."""
-    lanes = table.shape[1]
+    lanes, width = table.shape[1], len(positions)
+    if rows.strides[0] == 1 and width and positions[-1] - positions[0] == width - 1:
+        for letter in range(rows.shape[1]):  # It is stored that way already.
+            store(table, (letter + 1) * vectors - 1, filled(table, _NEVER))
+            first, line = np.uint64(positions[0]), table[letter * vectors]
+            for position in range(np.uint64(width)):
+                line[position] = rows[first + position, letter]
+        return
     for vector in range(vectors):
         for letter in range(rows.shape[1]):
             store(table, letter * vectors + vector, filled(table, _NEVER))
