@@ -100,7 +100,7 @@ def fit_layers(proteins):
 def main(data: Path) -> None:
     chains, codes = cath.domains(data), scop.labels(data)
     texts, letters = (read_fasta(scop.folder(data) / f"{n}.fasta.gz") for n in ("sequences", "3di"))
-    families = read_fasta(scop.folder(data) / "alignments.tar.gz")
+    families = scop.alignments(data)
     even = [text for name, text in texts.items() if scop.untouched(codes[name])]
     ours = [chains[name] for name, code in cath.labels(data).items() if cath.fitted_on(code)]
     ours = list(compress(ours, ~near_copies([chain.sequence for chain in ours], even)))

@@ -2,6 +2,7 @@
 
 from gpu_cmsearch import Database
 from gpu_cmsearch.database.inputs import load_labels
+from gpu_cmsearch.io.fasta import read_alignments
 
 
 def folder(data):
@@ -16,6 +17,10 @@ def build_scop(data, path, **options):
         "structure_letters": folder(data) / "3di.fasta.gz",
     }
     return Database.build(path, **given | options)
+
+
+def alignments(data):
+    return read_alignments(folder(data) / "alignments.tar.gz")
 
 
 def labels(data):

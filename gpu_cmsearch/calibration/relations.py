@@ -76,10 +76,17 @@ class LabelRelations(Relations):
 
 
 class PairRelations(Relations):
-    """From a list of pairs, each in either order. Pairs that it lacks are `unlisted`."""
+    """From a list of pairs, each in either order. Pairs that it lacks are `unlisted`.
+
+    Attributes:
+        by_model: The labeller made the list. Nothing is known of a protein that it does not name.
+    """
 
     def __init__(
-        self, pairs: Iterable[tuple[str, str, Relation]], unlisted: Relation = Relation.UNKNOWN
+        self,
+        pairs: Iterable[tuple[str, str, Relation]],
+        unlisted: Relation = Relation.UNKNOWN,
+        by_model: bool = False,
     ) -> None:
         index: dict[str, int] = {}
         codes = (
@@ -87,7 +94,7 @@ class PairRelations(Relations):
             for a, b, relation in pairs
         )
         first, second, found = np.fromiter(codes, np.dtype((np.int32, 3))).T
-        self._ids, self._unlisted = list(index), unlisted
+        self._ids, self.unlisted, self.by_model = list(index), unlisted, by_model
         size = len(index) + 1  # The last row and column are empty: they serve ids never listed.
 
         def listed_as(relation: int) -> csr_array:
@@ -108,13 +115,26 @@ class PairRelations(Relations):
         return positions(self._ids, join_ids(ids, self._ids)) % (len(self._ids) + 1)
 
     def _between(self, rows: Sequence[str], columns: Sequence[str]) -> Lookup:
-        table = self._table[self._places(rows)][:, self._places(columns)]
-        return lambda picked: table[picked].toarray() + np.int8(self._unlisted)
+        table, (ours, theirs) = self.listed(rows, columns), map(self.known, (rows, columns))
+        return lambda picked: np.where(
+            ours[picked, None] & theirs,
+            table[picked].toarray() + np.int8(self.unlisted),
+            np.int8(Relation.UNKNOWN),
+        )
+
+    def listed(self, rows: Sequence[str], columns: Sequence[str]) -> csr_array:
+        """Return each pair's `Relation` less `unlisted`, which holds where both are `known`."""
+        return self._table[self._places(rows)][:, self._places(columns)]
+
+    def known(self, ids: Sequence[str]) -> NDArray[np.bool_]:
+        """Mark the proteins of which anything is known."""
+        all_are = self.unlisted is not Relation.UNKNOWN and not self.by_model
+        return all_are | (self._places(ids) < len(self._ids))
 
     def representatives(self, ids: Sequence[str]) -> list[int]:
         """With no folds to go by, pick proteins in turn so that no two are similar."""
         barred, picked = np.zeros(len(self._ids) + 1, bool), []
-        barred[-1] = self._unlisted is Relation.UNKNOWN
+        barred[-1] = self.unlisted is Relation.UNKNOWN or self.by_model
         starts, neighbours = self._similar.indptr, self._similar.indices
         for i, place in enumerate(self._places(ids)):
             if not barred[place]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,19 @@ if TYPE_CHECKING:
 
 SHOWN_EVALUES = (0.01, 0.1, 1, 10)
 
+
+class Unlisted(StrEnum):
+    UNKNOWN = "unknown"
+    DISSIMILAR = "dissimilar"
+
+
+RelationsOption = Annotated[
+    Path | None,
+    typer.Option(help="Rows of two ids and similar, dissimilar or unknown, as label writes."),
+]
+UnlistedOption = Annotated[
+    Unlisted, typer.Option(help="What the pairs missing from --relations are.")
+]
 TruthLabels = Annotated[
     Path | None, typer.Option(help="SCOP, CATH or ECOD codes to judge by. No method sees them.")
 ]

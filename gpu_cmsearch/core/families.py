@@ -1,5 +1,6 @@
 """A sequence that came as an alignment or an HMM, with what that says of each of its residues."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -53,11 +54,11 @@ def has_relatives(sequence: str) -> bool:
     return isinstance(sequence, Family) and bool(sequence.columns[:, _DEPTH].any())
 
 
-def any_family(sequences: list[str]) -> bool:
+def any_family(sequences: Sequence[str]) -> bool:
     return any(isinstance(sequence, Family) for sequence in sequences)
 
 
-def columns_of(sequences: list[str]) -> NDArray[np.uint8]:
+def columns_of(sequences: Sequence[str]) -> NDArray[np.uint8]:
     """Return the columns of all residues in a row. Those of a plain sequence are zeros."""
     parts = (
         s.columns if isinstance(s, Family) else np.zeros((len(s), WIDTH), np.uint8)

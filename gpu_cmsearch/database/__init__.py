@@ -19,6 +19,7 @@ from gpu_cmsearch.database.inputs import (
     Tables,
     Vectors,
     load_labels,
+    load_relations,
 )
 from gpu_cmsearch.database.searching import Searchable
 from gpu_cmsearch.io.store import Store, is_database
@@ -29,6 +30,7 @@ from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.similarity.comparisons import Work
 
 if TYPE_CHECKING:
+    from gpu_cmsearch.calibration.relations import PairRelations
     from gpu_cmsearch.evaluation import Comparison, Evaluation
     from gpu_cmsearch.modelling.prediction import Prediction
 
@@ -167,6 +169,7 @@ class Database(Searchable):
         baselines: bool = False,
         structures: bool = False,
         labels: Several | None = None,
+        relations: "File | PairRelations | None" = None,
         tm_thresholds: Sequence[float] | None = None,
         subsets: Mapping[str, Sequence[str]] | None = None,
         tables: Mapping[str, Sequence[Hits]] | None = None,
@@ -180,7 +183,7 @@ class Database(Searchable):
         mapper: Mapper | None = None,
     ) -> "Evaluation":
         """Cross-validate: see `evaluation.evaluate`. `options` take the place of the database's."""
-        labels = labels and load_labels(labels).codes
+        labels, relations = labels and load_labels(labels).codes, load_relations(relations)
         settings = _keywords(locals(), "options")
         from gpu_cmsearch.evaluation import evaluate
 

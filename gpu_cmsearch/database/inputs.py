@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,13 +15,16 @@ from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.families import Family
 from gpu_cmsearch.core.hits import Hits
 from gpu_cmsearch.core.ids import examples, unify
-from gpu_cmsearch.core.labels import Classification
+from gpu_cmsearch.core.labels import Classification, Relation
 from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.core.sequences import check_sequences
 from gpu_cmsearch.io.fasta import described_records, is_fasta
 from gpu_cmsearch.io.query_kinds import holds_structures
 from gpu_cmsearch.io.text import id_fault
 from gpu_cmsearch.runtime.progress import Progress
+
+if TYPE_CHECKING:
+    from gpu_cmsearch.calibration.relations import PairRelations
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +103,16 @@ def load_labels(given: Several | None) -> Classification:
     from gpu_cmsearch.io.labels import read_classification
 
     return read_classification(paths_in(given))
+
+
+def load_relations(
+    given: "File | PairRelations | None", unlisted: str = "unknown"
+) -> "PairRelations | None":
+    if not isinstance(given, str | PathLike):
+        return given
+    from gpu_cmsearch.io.relations import read_relations
+
+    return read_relations(Path(given), Relation[unlisted.upper()])
 
 
 def load_links(given: File | Sequence[Link] | None) -> Sequence[Link]:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from gpu_cmsearch.calibration.relations import PairRelations
 from gpu_cmsearch.core.choices import BackendName, Solver
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Hits
@@ -23,7 +24,13 @@ from gpu_cmsearch.evaluation.baselines import (
 )
 from gpu_cmsearch.evaluation.fold import FOLDS, Method, material_for, propagated, ranked
 from gpu_cmsearch.evaluation.summary import Report
-from gpu_cmsearch.evaluation.truth import all_truths, label_truth, numbers_of, structure_hits
+from gpu_cmsearch.evaluation.truth import (
+    PairTruth,
+    all_truths,
+    label_truth,
+    numbers_of,
+    structure_hits,
+)
 from gpu_cmsearch.evaluation.validation import ALL, DEPTH, Plan, View, cross_validate, deal, tune
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.backends import get_backend
@@ -68,6 +75,7 @@ def evaluate(
     baselines: bool = False,
     structures: bool = False,
     labels: Mapping[str, str] | None = None,
+    relations: PairRelations | None = None,
     tm_thresholds: Sequence[float] | None = None,
     subsets: Mapping[str, Sequence[str]] | None = None,
     tables: Mapping[str, Sequence[Hits]] | None = None,
@@ -91,6 +99,7 @@ def evaluate(
         structures: The queries have their structures too, by their rows of the TM-scores. Only
             labels can judge them, and a ranking by TM-score runs beside them.
         labels: Codes by id, in place of the database's. They are truth, and no method sees them.
+        relations: Similar and dissimilar pairs, as a further truth.
         tm_thresholds: Each is a truth. By default 0.6, if the database has TM-scores.
         subsets: Lists of ids to report on as well, by name.
         tables: Other tools' hits among the database's proteins, by name.
@@ -109,6 +118,7 @@ def evaluate(
             "--tm-threshold or --baselines."
         )
     truths = all_truths(sources, by_label, () if structures else tm_thresholds)
+    truths += [PairTruth.of(sources, relations)] if relations else []
     if not truths:
         raise InputError("The database has no TM-scores or labels to judge hits by: give --labels.")
     if whole_folds and (raw or not by_label):

@@ -1,4 +1,4 @@
-"""Which pairs are homologs: by TM-score, or by labels."""
+"""Which pairs are homologs: by TM-score, by labels, or by a list."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from gpu_cmsearch.calibration.relations import PairRelations
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.hits import Kind, positions
 from gpu_cmsearch.core.ids import examples, join_ids
@@ -61,10 +62,7 @@ class TmTruth:
         return self.similar[query, target] * np.int8(Relation.SIMILAR)
 
     def totals(self, queries: NDArray, targets: NDArray) -> NDArray[np.int64]:
-        totals = np.zeros((len(queries), len(Relation)), np.int64)
-        present = np.bincount(targets, minlength=self.similar.shape[1])
-        totals[:, Relation.SIMILAR] = self.similar[queries] @ present
-        return totals
+        return _similar_totals(self.similar[queries], targets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +94,48 @@ class LabelTruth:
         return totals
 
 
-Truth = TmTruth | LabelTruth
+@dataclass(frozen=True, eq=False)
+class PairTruth:
+    """A list says which pairs are similar and which dissimilar. `listed` is less `unlisted`."""
+
+    name: str
+    known: NDArray[np.bool_]
+    listed: csr_array
+    unlisted: Relation
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, sources: Sources, given: PairRelations) -> "PairTruth":
+        if not (listed := given.listed(sources.ids, sources.ids)).nnz:
+            raise InputError(
+                f"The relations name no pair of the database, which has {examples(sources.ids)}."
+            )
+        listed.sum_duplicates()
+        if given.unlisted != Relation.DISSIMILAR and not (listed.data < 0).any():
+            raise InputError(
+                "No pair is known to be dissimilar. For a table of similar pairs alone, give "
+                "--unlisted dissimilar."
+            )
+        name = "model-labelled pairs" if given.by_model else "relations"
+        return cls(name, given.known(sources.ids), listed, given.unlisted)
+
+    def relations(self, query: NDArray, target: NDArray) -> NDArray[np.int8]:
+        if not len(query):
+            return np.zeros(0, np.int8)
+        found = self.listed[query, target] + np.int8(self.unlisted)
+        return np.where(self.known[query] & self.known[target], found, np.int8(Relation.UNKNOWN))
+
+    def totals(self, queries: NDArray, targets: NDArray) -> NDArray[np.int64]:
+        return _similar_totals(self.listed[queries] >= Relation.SIMILAR - self.unlisted, targets)
+
+
+def _similar_totals(similar: csr_array, targets: NDArray) -> NDArray[np.int64]:
+    totals = np.zeros((similar.shape[0], len(Relation)), np.int64)
+    totals[:, Relation.SIMILAR] = similar @ np.bincount(targets, minlength=similar.shape[1])
+    return totals
+
+
+Truth = TmTruth | LabelTruth | PairTruth
 """The relations among a database's proteins, by their numbers.
 
 `known` marks the proteins whose hits can be judged. `levels` names those of `LEVELS` that apply.

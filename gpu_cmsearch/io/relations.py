@@ -1,13 +1,24 @@
 """Tables of similar, dissimilar and unknown pairs."""
 
+import logging
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpu_cmsearch.calibration.relations import PairRelations
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.labels import Relation
 from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.io.delimited import column_key, read_table
+from gpu_cmsearch.io.quoting import all_quoted
+from gpu_cmsearch.io.text import peek
 
+if TYPE_CHECKING:
+    from gpu_cmsearch.calibration.labeller import LabelledPairs
+
+logger = logging.getLogger(__name__)
+
+_BY_MODEL = "# Model-labelled by gpu-cmsearch. The other pairs of these proteins are dissimilar."
 _COLUMNS = {
     "query": ("id1", "protein1", "domain1", "first", "a"),
     "target": ("subject", "id2", "protein2", "domain2", "second", "b"),
@@ -31,6 +42,8 @@ def read_relations(path: Path, unlisted: Relation = Relation.UNKNOWN) -> PairRel
     def is_data(cells: list[str]) -> bool:
         return column_key(cells[2]) in _WORDS
 
+    if by_model := any(_BY_MODEL[2:] in line for line in peek(path)[:5]):
+        logger.info("The relations in %s are model-labelled.", path)
     pairs = []
     for line, cells in read_table(path, _COLUMNS, is_data=is_data):
         if not is_data(cells):
@@ -38,4 +51,21 @@ def read_relations(path: Path, unlisted: Relation = Relation.UNKNOWN) -> PairRel
                 f"{path}, line {line}: {brief(cells[2])!r} is not similar, dissimilar or unknown."
             )
         pairs.append((cells[0], cells[1], _WORDS[column_key(cells[2])]))
-    return PairRelations(pairs, unlisted)
+    return PairRelations(pairs, Relation.DISSIMILAR if by_model else unlisted, by_model)
+
+
+def relation_lines(blocks: "Iterable[LabelledPairs]") -> Iterator[str]:
+    """Yield the labeller's table as text."""
+    yield f"{_BY_MODEL}\nquery\ttarget\trelation\tsource\tscore\n"
+    sources = "superfamily", "model"
+    words = [relation.name.lower() for relation in Relation]
+    for first, second, *columns in blocks:
+        rows = zip(
+            all_quoted(first), all_quoted(second), *(c.tolist() for c in columns), strict=True
+        )
+        yield "".join(
+            f"{a}\t{b}\tsimilar\tself\t\n"
+            if a == b
+            else f"{a}\t{b}\t{words[relation]}\t{sources[model]}\t{score:.2f}\n"
+            for a, b, relation, score, model in rows
+        )

@@ -28,7 +28,9 @@ FEATURES = _LETTER + LETTERS + 1
 _REMOTE, _MIDDLING, _CLOSE = 0.1, 0.22, 0.45  # Identities at the middle of three bands.
 _COPIES = 0.3, 0.8  # Identities from which two relatives count as partly, and as wholly, one.
 _EXTRA_PAIRS = 20  # Counted as different in an identity, so that a short match is not close.
-_OF_A_DEPTH, _SHRINK = 2, 1
+# An alignment's depth past 1 counts as so many relatives, of so much of its rows' identity: rows
+# that together make a profile tell about as much as remote relatives do.
+_OF_A_DEPTH, _SHRINK = 3, 0.4
 _RAMP = 4  # Residues from a gap at which a pair counts in full.
 
 

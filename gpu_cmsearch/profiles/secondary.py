@@ -41,14 +41,17 @@ def predictor() -> Predictor:
         return Predictor(**file)
 
 
-def chances(rows: NDArray[np.int8], relatives: Relatives, model: Predictor) -> NDArray[np.uint8]:
+def chances(
+    rows: NDArray[np.int8], relatives: Relatives, model: Predictor, letters: NDArray | None = None
+) -> NDArray[np.uint8]:
     """Return (residues, `STATES`) in 255ths, given the proteins' `making.scores`."""
-    starts, spelt = relatives.sequences.starts, relatives.letters > 0
+    letters = relatives.letters if letters is None else letters
+    starts, spelt = relatives.sequences.starts, letters > 0
     found = np.zeros((len(rows), STATES), np.float32)
     if relatives.columns is not None:
         found = unpack(relatives.columns)[2]
     if spelt.any():
-        found[spelt] = _from_letters(relatives.letters, starts, model.letters)[spelt]
+        found[spelt] = _from_letters(letters, starts, model.letters)[spelt]
     lacking = ~found.any(axis=1)
     for protein in np.unique(run_of_each(starts)[lacking]).tolist():
         own = slice(starts[protein], starts[protein + 1])

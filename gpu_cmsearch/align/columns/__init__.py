@@ -6,7 +6,7 @@ A column is `FEATURES` whole numbers. With a and b those of the query and of the
     t[i, j] = a[i] · b[j] + (motif · m >> 4)
     score[i, j] = t[i, j] · scale + shift >> `BITS`, within ±`LARGEST`
 
-where m is the smaller of r[i-1, j-1] and r[i+1, j+1], or 0 if that is negative or out of the matrix.
+where m is the smaller of r[i-1, j-1] and r[i+1, j+1], or 0 if that is negative or off the matrix.
 Each pair has its own scale and shift. Its scores are written out as a table, which the sequence
 aligner then takes. All of it is in integers, so back ends and batches agree exactly.
 """

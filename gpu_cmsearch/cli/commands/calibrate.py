@@ -3,7 +3,6 @@
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,15 @@ import typer
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
 from gpu_cmsearch.cli.console import note, print_table, show_progress
 from gpu_cmsearch.cli.options import BackendOption, JsonOption, SeedOption
-from gpu_cmsearch.cli.reports import SHOWN_EVALUES, check_outputs, number, save
+from gpu_cmsearch.cli.reports import (
+    SHOWN_EVALUES,
+    RelationsOption,
+    Unlisted,
+    UnlistedOption,
+    check_outputs,
+    number,
+    save,
+)
 from gpu_cmsearch.core.choices import BackendName, Preset
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.runtime.atomic import atomic_path
@@ -20,11 +27,6 @@ from gpu_cmsearch.runtime.atomic import atomic_path
 if TYPE_CHECKING:
     from gpu_cmsearch.calibration.assess import Assessment
     from gpu_cmsearch.calibration.relations import Relations
-
-
-class Unlisted(StrEnum):
-    UNKNOWN = "unknown"
-    DISSIMILAR = "dissimilar"
 
 
 def command(
@@ -47,13 +49,8 @@ def command(
         bool, typer.Option("--assess", help="Compare the schemes on held-out queries.")
     ] = False,
     labels: Annotated[Path | None, typer.Option(help="SCOP, CATH or ECOD codes.")] = None,
-    relations: Annotated[
-        Path | None,
-        typer.Option(help="Instead: rows of two ids and similar, dissimilar or unknown."),
-    ] = None,
-    unlisted: Annotated[
-        Unlisted, typer.Option(help="What the pairs missing from --relations are.")
-    ] = Unlisted.UNKNOWN,
+    relations: RelationsOption = None,
+    unlisted: UnlistedOption = Unlisted.UNKNOWN,
     lengths: Annotated[
         Path | None,
         typer.Option(help="FASTA, or a table of ids and lengths, if SCORES lacks them."),

@@ -48,6 +48,8 @@ def command(
         int | None, typer.Option(min=1, help="With --models, stop after so many folds.")
     ] = None,
     labels: reports.TruthLabels = None,
+    relations: reports.RelationsOption = None,
+    unlisted: reports.UnlistedOption = reports.Unlisted.UNKNOWN,
     tm_threshold: reports.TmThresholds = None,
     queries: Annotated[
         list[Path] | None, typer.Option(help="A list of ids to report on too. May be repeated.")
@@ -90,7 +92,7 @@ def command(
     """
     from gpu_cmsearch.core.options import Options
     from gpu_cmsearch.database import Database
-    from gpu_cmsearch.database.inputs import load_hits
+    from gpu_cmsearch.database.inputs import load_hits, load_relations
     from gpu_cmsearch.evaluation import evaluate
     from gpu_cmsearch.io.labels import read_labels
     from gpu_cmsearch.io.report import read_ids
@@ -99,9 +101,11 @@ def command(
     queries, table = queries or [], table or []
     if first_folds and not models:
         raise InputError("--first-folds needs --models.")
-    if models and (labels or tm_threshold or queries or table or whole_folds or structures):
+    if models and (
+        labels or relations or tm_threshold or queries or table or whole_folds or structures
+    ):
         raise InputError(
-            "--models does not go with --labels, --tm-threshold, --queries, --table, "
+            "--models does not go with --labels, --relations, --tm-threshold, --queries, --table, "
             "--structures or --whole-folds, which are for judging hits."
         )
     with Database.open(database) as db, show_progress() as progress:
@@ -127,7 +131,9 @@ def command(
         print_models(modelled)
         reports.save(modelled, json, plots, figure4.figures(modelled))
         return
-    reports.check_outputs([json], plots, FILE_STEMS, [database, labels, *queries, *table])
+    reports.check_outputs(
+        [json], plots, FILE_STEMS, [database, labels, relations, *queries, *table]
+    )
     with show_progress() as progress:
         result = evaluate(
             sources,
@@ -136,6 +142,7 @@ def command(
             baselines=baselines,
             structures=structures,
             labels=read_labels(labels) if labels else None,
+            relations=load_relations(relations, unlisted),
             tm_thresholds=tm_threshold or None,
             subsets={name: read_ids(path) for name, path in _named(queries).items()},
             tables={n: load_hits(p, "sequence", columns, score) for n, p in _named(table).items()},
@@ -154,7 +161,7 @@ def command(
     )
     for report in result.reports:
         _print(report)
-    if not raw and result.reports[-1].truth != "labels":
+    if not raw and all(report.truth.startswith("TM") for report in result.reports):
         note("Give --labels to check the E-values too: a low TM-score does not rule homology out.")
     if result.tuned:
         print()
