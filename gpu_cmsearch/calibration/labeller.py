@@ -16,7 +16,7 @@ from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.ids import join_ids
 from gpu_cmsearch.core.labels import Labels, Relation
-from gpu_cmsearch.core.limits import MAX_LABELLED
+from gpu_cmsearch.core.limits import MAX_PAIRED
 from gpu_cmsearch.runtime import costs
 from gpu_cmsearch.runtime.arrays import expand_ranges
 from gpu_cmsearch.runtime.backends import Backend, get_backend
@@ -80,10 +80,10 @@ def label_pairs(
 
     The first block has each protein with itself, so that all are named.
     """
-    if len(chains) > MAX_LABELLED:
+    if len(chains) > MAX_PAIRED:
         raise LimitError(
             f"There are {len(chains):,} structures, and every pair is aligned: the limit is "
-            f"{MAX_LABELLED:,}. Give a set that is filtered by identity."
+            f"{MAX_PAIRED:,}. Give a set that is filtered by identity."
         )
     _new_model()
     names = sorted(chains)

@@ -27,7 +27,8 @@ QueriesPath = Annotated[
 QueryPaths = Annotated[
     list[Path],
     typer.Argument(
-        metavar="QUERIES...", help="FASTA, structures, or tables of hits; - is standard input."
+        metavar="QUERIES...",
+        help="FASTA, alignments, HMMs, structures, or tables of hits; - is standard input.",
     ),
 ]
 
@@ -51,6 +52,9 @@ StructureLetters = Annotated[
         metavar="FASTA",
         help="3Di letters, for better profiles; or a Foldseek database. May be repeated.",
     ),
+]
+AlignmentsOption = Annotated[
+    list[Path] | None, _files("The proteins' alignments or HMMs, for better profiles; or archives.")
 ]
 ProfilesOption = Annotated[
     bool | None,

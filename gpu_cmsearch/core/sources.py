@@ -24,7 +24,7 @@ class Queries:
     Attributes:
         pairs: Their hits against the database's proteins, one table a kind, on the host.
         among: Their hits against each other, which only a joint search uses.
-        sequences: "" where a query came as a row of a table.
+        sequences: "" where a query came as a row of a table, and a `Family` for an alignment.
         embeddings: (queries, features) from the database's language model, if there is one.
         structure_hits: Their TM-scores with the database's proteins, if they are structures.
         by_profile: Their `pairs` are, or will be, hits on the database's profiles.
@@ -76,7 +76,8 @@ class Sources:
         sequence_pairs: One table a kind. Likewise `structure_pairs`.
         links: The user's (sequence, structure, weight). A protein that is not the sequence of any
             of these is linked to its own structure, if it has one.
-        labels: Fold codes, "" where unknown. Likewise `sequences`; `chains` has None.
+        labels: Fold codes, "" where unknown. Likewise `sequences`; `chains` has None. A sequence
+            that came with an alignment is a `Family`.
         letters: Foldseek's 3Di letter for each residue of `sequences`, or "".
         embeddings: (proteins, features) from a language model; zeros where there is no sequence.
         copies: The groups that have yet to be left to their leaders: see `distinct`.
@@ -177,7 +178,7 @@ class Sources:
             _picked(self.ids, held),
             renumbered(own, asked, kept),
             renumbered(own, asked, asked),
-            _picked(self.sequences, held),
+            list(map(str, _picked(self.sequences, held))),  # Without their alignments.
             None if self.embeddings is None else self.embeddings[held],
             None if structure_hits is None else structure_hits.renumbered(asked, kept),
         )

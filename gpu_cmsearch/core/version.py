@@ -11,6 +11,6 @@ CACHE_VERSIONS = {
     "embeddings": 1,  # The pooling of a language model's states.
     "index": 4,  # Weights, domains, networks and the fitted ranking.
     "structure_ranker": 2,  # The index, the structure hits, and the ranking of structures.
-    "profiles": 2,  # The index, the masks, the profiles, their backgrounds and their ranking.
+    "profiles": 3,  # The index, the masks, the profiles, their backgrounds and their ranking.
 }
 """Raise one whenever what it names changes, so that stored copies are made again."""

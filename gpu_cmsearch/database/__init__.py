@@ -48,6 +48,7 @@ class Database(Searchable):
         sequences: Several | None = None,
         structures: Structures | None = None,
         structure_letters: Several | None = None,
+        alignments: Several | None = None,
         labels: Several | None = None,
         links: File | Sequence[Link] | None = None,
         id_map: Named | None = None,
@@ -85,6 +86,8 @@ class Database(Searchable):
                 shape. They supply the sequences that `sequences` lacks.
             structure_letters: Foldseek's 3Di letter for each residue, as FASTA or its database.
                 They improve the profiles of proteins that have no coordinates.
+            alignments: Files, folders or archives of the proteins' own alignments or HMMs, which
+                their profiles take in.
             labels: SCOP, CATH or ECOD codes, and the names of their groups.
             links: (sequence, structure, weight), in place of a sequence's link to its own id.
             id_map: Other names of proteins.
@@ -110,6 +113,7 @@ class Database(Searchable):
         sequences: Several | None = None,
         structures: Structures | None = None,
         structure_letters: Several | None = None,
+        alignments: Several | None = None,
         labels: Several | None = None,
         links: File | Sequence[Link] | None = None,
         id_map: Named | None = None,

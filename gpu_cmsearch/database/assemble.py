@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.families import Family
 from gpu_cmsearch.core.hits import Hits, Kind, positions
 from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.limits import MAX_PROTEINS
@@ -19,9 +20,11 @@ from gpu_cmsearch.core.record import Record
 from gpu_cmsearch.core.sources import Sources
 from gpu_cmsearch.core.spellings import names_in_header
 from gpu_cmsearch.database.chains import identical_chains
+from gpu_cmsearch.database.families import by_protein, renumbered_columns
 from gpu_cmsearch.database.inputs import (
     Inputs,
     described_sequences,
+    load_alignments,
     load_embeddings,
     load_hits,
     load_id_map,
@@ -96,6 +99,8 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     names = Names(list(had.ids), load_id_map(inputs.id_map), dict(old.aliases))
     vectors = load_embeddings(inputs.embeddings)
     letters = load_letters(inputs.structure_letters, progress)
+    alignments = load_alignments(inputs.alignments)
+    families = {name: text for name, text in sequences.raw.items() if isinstance(text, Family)}
     fasta, descriptions = _sequences(inputs, names, sequences.raw)
     names.learn(classes.aliases)
     tables = load_hits(
@@ -118,6 +123,9 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
 
     sequences.take(fasta, sequence_tables)
     structures.take(chains, structure_tables)
+    residues = {name: chain.sequence for name, chain in structures.raw.items()} | sequences.raw
+    alignments = by_protein(alignments, names, residues)
+    sequences.take({n: str(text) for n, text in alignments.items() if n not in residues}, [])
     sequences.members.update(name for name, _ in links)
     structures.members.update(name for _, name in links)
     if not structures.members:
@@ -133,6 +141,7 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     sequences.take(own, [])
     sequences.check_comparable()
     structures.check_comparable()
+    sequences.raw |= families | renumbered_columns(alignments, sequences.raw)
     letters = by_id(had.letters) | _fitting(names.matching(letters, "3Di string"), sequences.raw)
 
     ids = sorted(names.known)
@@ -187,7 +196,7 @@ def _sequences(
     sequences, descriptions = {}, {}
     for to, (name, residues, description) in zip(ids, records, strict=True):
         names.learnt |= dict.fromkeys(names_in_header(f"{name} {description}"), to)
-        sequences[to] = residues
+        sequences[to] = str(residues)
         if description:
             descriptions[to] = description
     return sequences, descriptions

@@ -7,6 +7,7 @@ from typing import Any
 
 from gpu_cmsearch.core.copies import Copies
 from gpu_cmsearch.core.errors import InputError
+from gpu_cmsearch.core.families import Family
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.record import Record
@@ -173,7 +174,9 @@ class Contents:
             self._say_stale("profiles")
             sources, weighting = self.distinct(work), self.index(work).networks.weighting
             device = get_backend(work.backend, deriving_seconds(sources, profiles=True))
-            self._profiles = make_profiles(sources, self.material(work), weighting, device)
+            self._profiles = make_profiles(
+                sources, self.material(work), weighting, device, for_alignments=True
+            )
         return self._profiles
 
     def index_for(self, batch: Queries, options: Options, work: Work) -> Index:
@@ -246,6 +249,7 @@ class Contents:
             "stored sequences": sum(map(bool, sources.sequences)),
             "stored coordinates": sum(map(bool, sources.chains)),
             "stored structure letters": sum(map(bool, sources.letters)),
+            "stored alignments": sum(isinstance(s, Family) for s in sources.sequences),
             "labels": sum(map(bool, sources.labels)),
             **{f"sequence hits ({t.kind})": len(t) for t in sources.sequence_pairs},
             **{f"structure hits ({t.kind})": len(t) for t in sources.structure_pairs},

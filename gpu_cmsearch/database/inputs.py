@@ -18,7 +18,7 @@ from gpu_cmsearch.core.ids import examples, unify
 from gpu_cmsearch.core.labels import Classification, Relation
 from gpu_cmsearch.core.limits import brief
 from gpu_cmsearch.core.sequences import check_sequences
-from gpu_cmsearch.io.fasta import described_records, is_fasta
+from gpu_cmsearch.io.fasta import described_records, is_fasta, read_alignments
 from gpu_cmsearch.io.query_kinds import holds_structures
 from gpu_cmsearch.io.text import id_fault
 from gpu_cmsearch.runtime.progress import Progress
@@ -47,6 +47,7 @@ class Inputs:
     sequences: Several | None
     structures: Structures | None
     structure_letters: Several | None
+    alignments: Several | None
     labels: Several | None
     links: File | Sequence[Link] | None
     id_map: Named | None
@@ -94,6 +95,12 @@ def load_letters(given: Several | None, progress: Progress) -> dict[str, str]:
     from gpu_cmsearch.io.structure_letters import read_letters
 
     return read_letters(paths_in(given), progress)
+
+
+def load_alignments(given: Several | None) -> dict[str, str]:
+    if isinstance(given, Mapping) or not paths_in(given):
+        return load_sequences(given or {})
+    return read_alignments(*paths_in(given))
 
 
 def load_labels(given: Several | None) -> Classification:

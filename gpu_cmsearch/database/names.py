@@ -51,6 +51,10 @@ class Names:
         known = set(self.known)
         return {name: to for name, to in self.learnt.items() if to in known and name != essence(to)}
 
+    def meant(self, names: Sequence[str]) -> list[str]:
+        """Return the id of each name, none of which becomes known."""
+        return self._suggested(names, ())
+
     def join(self, names: Sequence[str], what: str) -> list[str]:
         """Return the id of each name. Those that are new become known."""
         ids = merge_copies(self._suggested(names, ()), set(self.known))
@@ -164,7 +168,7 @@ class Names:
         """Keep what is said of the known proteins, by their ids. Something must be."""
         if not given:
             return {}
-        known, ids = set(self.known), self._suggested(list(given), ())
+        known, ids = set(self.known), self.meant(list(given))
         # What is said under the id itself comes last, and holds.
         found = sorted(zip(ids, given, strict=True), key=lambda pair: pair[0] == pair[1])
         matched = {to: given[name] for to, name in found if to in known}

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpu_cmsearch.core.choices import Format
 from gpu_cmsearch.core.errors import InputError, LimitError
+from gpu_cmsearch.core.families import has_relatives
 from gpu_cmsearch.core.ids import examples
 from gpu_cmsearch.core.limits import MAX_PAGE_QUERIES
 from gpu_cmsearch.core.options import Options
@@ -93,6 +94,8 @@ class Search:
                 blocks = (Queries.of(part, options.profiles) for part in parts)
                 batches = map(QueryEmbedder(contents, None, work).embedded, blocks)
             first = next(batches, Queries.of({}))
+            if not options.profiles and any(map(has_relatives, first.sequences)):
+                logger.warning("The database has no profiles, so only first rows are searched.")
             batches, index = chain([first], batches), contents.index_for(first, options, work)
             cuts = self.top, self.max_evalue, self.all_copies
 

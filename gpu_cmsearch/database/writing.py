@@ -121,7 +121,9 @@ def _write(path: Path, old: Record, inputs: Inputs | None, store: Store | None, 
             sources, index.networks, record.options, material, device, work.progress
         )
         work.progress("Making profiles", 0, 1)
-        profiles = make_profiles(sources, material, index.networks.weighting, device), fitted.ranker
+        weighting = index.networks.weighting
+        final = make_profiles(sources, material, weighting, device, for_alignments=True)
+        profiles = final, fitted.ranker
         work.progress("Making profiles", 1, 1)
     logger.info("E-values were %s.", (profiles[1] if profiles else index.ranker).check())
     write_store(path, record, made, index, subjects, spelt, ranker, profiles)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from io import FileIO
 from pathlib import Path, PurePath
 
 from gpu_cmsearch.core.errors import InputError
@@ -51,7 +52,7 @@ def _members(path: Path) -> Iterator[Member]:
 def _all_members(path: Path) -> Iterator[Member]:
     if path.is_dir():
         for file in filter(Path.is_file, sorted(path.rglob("*"))):
-            yield Member(str(file.relative_to(path)), 0, partial(file.open, "rb"))
+            yield Member(str(file.relative_to(path)), 0, partial(FileIO, file))
         return
     with path.open("rb") as raw:
         stream = decompressed(Stream(raw, "archived"))

@@ -59,10 +59,9 @@ def relation_lines(blocks: "Iterable[LabelledPairs]") -> Iterator[str]:
     yield f"{_BY_MODEL}\nquery\ttarget\trelation\tsource\tscore\n"
     sources = "superfamily", "model"
     words = [relation.name.lower() for relation in Relation]
-    for first, second, *columns in blocks:
-        rows = zip(
-            all_quoted(first), all_quoted(second), *(c.tolist() for c in columns), strict=True
-        )
+    for block in blocks:
+        columns = (column.tolist() for column in (block.relation, block.score, block.by_model))
+        rows = zip(all_quoted(block.first), all_quoted(block.second), *columns, strict=True)
         yield "".join(
             f"{a}\t{b}\tsimilar\tself\t\n"
             if a == b

@@ -43,6 +43,11 @@ def open_scores(
         yield matrix
 
 
+def holds_alignments(path: Path) -> bool:
+    """Tell whether what was given for scores is alignments or sequences, to be scored here."""
+    return not (path.is_file() and h5py.is_hdf5(path)) and is_fasta(path)
+
+
 def open_hdf5(path: Path) -> h5py.File:
     """Open an HDF5 file to read."""
     try:

@@ -5,6 +5,7 @@ together with their amino acids, or the amino acids alone. An alignment depends 
 and on no other, so one that was made for a whole database also serves with some held out.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -91,17 +92,8 @@ class PairAligner:
 
     @classmethod
     def of(cls, sources: Sources, spelt: Spelt) -> "PairAligner":
-        plain, spelling = Sequences.of(sources.sequences), spelt.spelling
-        sequences, places = mask(plain), places_in_sequences(spelt.sequences, plain)
-        texts = zip(sources.letters, sources.sequences, strict=True)
-        given = Sequences.of([letters or "X" * len(sequence) for letters, sequence in texts])
-        letters = (given.codes + 1) % np.uint8(UNKNOWN + 1)
-        letters[np.isin(run_of_each(sequences.starts), spelling.proteins)] = 0
-        owner = spelling.proteins[run_of_each(spelling.starts)]
-        at = places[spelt.sequences.starts[owner] + spelling.places]
-        letters[(sequences.starts[owner] + at)[at >= 0]] = (
-            spelling.letters[at >= 0] + FIRST_OWN_LETTER
-        )
+        plain = Sequences.of(sources.sequences)
+        sequences, (letters, places) = mask(plain), structure_letters(plain, sources.letters, spelt)
         tables = tuple(table for table in sources.structure_pairs if table.pieces)
         lengths, chains = sequences.lengths, spelt.sequences.lengths
         seen = np.where(chains > 0, chains, lengths) * (lengths > 0)
@@ -176,6 +168,21 @@ class PairAligner:
 
         rows = rows[np.argsort(table.kind.sign * table.value[rows], kind="stable")]
         return list(thread_map(work, np.array_split(rows, 1 + len(rows) // _ROWS)))
+
+
+def structure_letters(
+    plain: Sequences, three_di: Sequence[str], spelt: Spelt
+) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """Return `PairAligner.letters` and `places`. Coordinates come before 3Di strings."""
+    spelling, places = spelt.spelling, places_in_sequences(spelt.sequences, plain)
+    texts = zip(three_di, plain.lengths.tolist(), strict=True)
+    given = Sequences.of([letters or "X" * length for letters, length in texts])
+    letters = (given.codes + 1) % np.uint8(UNKNOWN + 1)
+    letters[np.isin(run_of_each(plain.starts), spelling.proteins)] = 0
+    owner = spelling.proteins[run_of_each(spelling.starts)]
+    at = places[spelt.sequences.starts[owner] + spelling.places]
+    letters[(plain.starts[owner] + at)[at >= 0]] = spelling.letters[at >= 0] + FIRST_OWN_LETTER
+    return letters, places
 
 
 def _paths(hits: Pairs) -> Paths:

@@ -40,6 +40,11 @@ _LONG, _LONG_STRETCH = (250, 4000), 0.25
 # Factors add more than the first only to a pair that shares a bias, as in membranes. Its spread
 # then grows by its own width for each of the second.
 _PLAIN_GAIN, _GAIN_STEP = 65, 20
+# Column scores are about in proportion to a profile's mean less the first of these, and spread the
+# second times more widely than in that proportion. Set on the odd folds of scop40, as are the
+# weights that hold a query's intercept and factors near 0.
+_LINE_START, _COLUMN_SPREAD = 4.0, 1.2
+_LINE_PRIOR, _FACTOR_PRIOR = 0.03, 100.0
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
@@ -54,34 +59,69 @@ class Panel:
 
     Attributes:
         solver: (profiles, FACTORS) gives a query's factors from its scores less their means.
-        own: How many are the database's. They come first, and the rest are decoys'.
+        members: Which of the database's come first. The rest are decoys'.
     """
 
     rows: NDArray[np.int8]
     starts: NDArray[np.int64]
     backgrounds: NDArray[np.float64]
     solver: NDArray[np.float64]
-    own: int
+    members: NDArray[np.intp]
 
     def fit(self, queries: Sequences) -> Array:
         """Return the queries' backgrounds, whose mean is in units of a profile's spread.
 
         It is 0, unless the database's profiles share a bias that the decoys among them outvote.
         """
-        xp, known = namespace(self.rows), self.backgrounds.T
+        known = self.backgrounds.T
         above = scan(queries, as_tables(self.rows, self.starts)) - known[0]
-        capped = above
-        for _ in range(_ROUNDS):
-            factors = capped @ self.solver
-            usual = factors @ known[2:]
-            capped = xp.minimum(above, usual + _CAP * known[1])
-        z = (capped - usual) / known[1]
-        mean = xp.zeros((len(z), 1))
-        if _FEWEST_OWN <= self.own < PANEL:
-            mean = (xp.sort(z[:, : self.own], axis=1)[:, self.own // 4, None] - _QUARTILE).clip(0)
-        z -= z.sum(axis=1, keepdims=True) / z.shape[1]
-        spread = xp.sqrt((z * z).sum(axis=1, keepdims=True) / z.shape[1]).clip(_LEAST_SPREAD)
-        return _rounded(xp.concatenate([mean, spread, factors], axis=1))
+        return _fit(above, known[1], known[2:], self.solver, len(self.members))
+
+
+def fit_columns(panel: Panel, found: Array) -> Array:
+    """Return the backgrounds of queries' column scores on the panel.
+
+    A profile's background is that of sequences, so each query also has its own line through the
+    profiles' means. A panel of decoys, all of one length, leaves that at its usual slope.
+    """
+    terms, spreads = to_host((_column_terms(panel.backgrounds), panel.backgrounds[:, 1:2]))
+    weighted = terms / spreads
+    priors = np.diag(np.r_[1e-9, _LINE_PRIOR, np.full(FACTORS, _FACTOR_PRIOR)])
+    solver = np.linalg.solve(weighted.T @ weighted + priors, weighted.T).T / spreads
+    xp = namespace(found)
+    spreads, terms, solver = to_device((spreads.T, terms.T, solver), xp)
+    usual = _COLUMN_SPREAD * xp.sort(found / terms[0].clip(1), axis=1)[:, len(solver) // 2, None]
+    usual = usual.clip(1)
+    fits = _fit(found.astype(np.float64), usual * spreads, terms, solver, len(panel.members))
+    fits[:, :2] *= usual
+    return fits
+
+
+def usual_column_scores(queries: Array, profiles: Array) -> Array:
+    """Return the usual column score of each pair of rows."""
+    return queries[:, 0] * profiles[:, 1] + (queries[:, 2:] * _column_terms(profiles)).sum(axis=1)
+
+
+def _column_terms(profiles: Array) -> Array:
+    xp = namespace(profiles)
+    line = profiles[:, :1] - _LINE_START, xp.ones((len(profiles), 1))
+    return xp.concatenate([*line, profiles[:, 2:]], axis=1)
+
+
+def _fit(above: Array, spreads: Array, terms: Array, solver: Array, own: int) -> Array:
+    """Fit each row by the panel's (terms, profiles). The first `own` are the database's."""
+    xp, capped = namespace(above), above
+    for _ in range(_ROUNDS):
+        factors = capped @ solver
+        usual = factors @ terms
+        capped = xp.minimum(above, usual + _CAP * spreads)
+    z = (capped - usual) / spreads
+    mean = xp.zeros((len(z), 1))
+    if _FEWEST_OWN <= own < PANEL:
+        mean = (xp.sort(z[:, :own], axis=1)[:, own // 4, None] - _QUARTILE).clip(0)
+    z -= z.sum(axis=1, keepdims=True) / z.shape[1]
+    spread = xp.sqrt((z * z).sum(axis=1, keepdims=True) / z.shape[1]).clip(_LEAST_SPREAD)
+    return _rounded(xp.concatenate([mean, spread, factors], axis=1))
 
 
 def fit_profiles(
@@ -115,9 +155,7 @@ def fit_profiles(
     backgrounds[:, 1] *= 1 + _WIDENING * spare / PANEL
     panel, weights = _rounded(panel), 1 / panel[:, 1:2]
     solver = np.linalg.pinv(panel[:, 2:] * weights, 1e-3).T * weights
-    return _rounded(backgrounds), Panel(
-        panel_rows, offsets(panel_lengths), panel, solver, len(chosen)
-    )
+    return _rounded(backgrounds), Panel(panel_rows, offsets(panel_lengths), panel, solver, chosen)
 
 
 def usual_scores(queries: Array, profiles: Array) -> tuple[Array, Array]:

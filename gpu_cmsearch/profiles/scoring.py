@@ -11,6 +11,7 @@ That is divided by its spread over all cells of the pair, and shifted. The paper
 Ours were fitted by `python -m bench.column_weights`.
 """
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,7 +36,8 @@ POINTS = 8
 
 _OF_SHARES, _OF_ODDS, _OF_STATES, _OF_MEANS = 100, 2, 20, 64  # Units, for whole numbers.
 _USUAL_COIL, _COIL_WEIGHT = 0.42, 1.5
-_SWAPPED = np.r_[UNKNOWN:RESIDUES, :UNKNOWN, RESIDUES:FEATURES]
+_SWAPPED = np.r_[UNKNOWN:RESIDUES, :UNKNOWN, RESIDUES, RESIDUES + 1, FEATURES - 1, FEATURES - 2]
+_OF_MASKS = 30  # The last two features take its square off a masked column's cells.
 _UPPER = np.triu_indices(FEATURES - 2)
 _LEAST_SPREAD = 570  # Half the usual one. Masked or flat columns are not magnified past it.
 # A composition that two profiles share is some evidence, so their mean cell keeps part of it. But
@@ -85,7 +87,8 @@ class Described:
         """Make each profile from its own alignment alone. `letters` only tell the states."""
         known = Relatives.alone(mask(Sequences.of(sequences)), columns_of(sequences))
         rows = scores(known, fitted(), apart=True)
-        return cls(known.sequences, rows, chances(rows, known, model, letters), known.columns)
+        with one_blas_thread():
+            return cls(known.sequences, rows, chances(rows, known, model, letters), known.columns)
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -110,33 +113,46 @@ class Side:
 
     @classmethod
     def of(cls, profiles: Described, terms: Terms, backend: Backend, *, asking: bool) -> "Side":
-        starts, hidden = profiles.sequences.starts, profiles.sequences.codes == UNKNOWN
-        features = np.zeros((len(hidden), FEATURES), np.int8)
-        means = np.zeros((len(profiles), FEATURES), np.int16)
-        products = np.zeros((len(profiles), len(_UPPER[0])), np.int16)
+        return Features(profiles, terms, asking).side(np.arange(len(profiles)), backend)
+
+
+class Features:
+    """Makes a `Side` on the host, each profile's part when it is first wanted."""
+
+    def __init__(self, profiles: Described, terms: Terms, asking: bool) -> None:
+        self._profiles, self._terms, self._asking = profiles, terms, asking
+        size, count = len(profiles.rows), len(profiles)
+        features, places = np.zeros((size, FEATURES), np.int8), np.arange(size, dtype=np.int32)
+        moments = (np.zeros((count, width), np.int16) for width in (FEATURES, len(_UPPER[0])))
+        self._side = Side(Columns(features, places, profiles.sequences.starts), *moments)
+        self._made, self._lock = np.zeros(count, bool), threading.Lock()
+
+    def side(self, wanted: NDArray, backend: Backend) -> Side:
+        with self._lock, one_blas_thread():
+            wanted = wanted[~self._made[wanted]]
+            parts = split(self._profiles.sequences.lengths[wanted] + 1, _BLOCK_ROWS)
+            for _ in thread_map(self._make, (wanted[part] for part in parts)):
+                pass
+            self._made[wanted] = True
+            return to_device(self._side, backend.xp)
+
+    def _make(self, numbers: NDArray) -> None:
+        own, terms, side = self._profiles, self._terms, self._side
+        starts, codes, features = own.sequences.starts, own.sequences.codes, side.columns.features
         odds = np.arange(256).astype(np.int8)[:, None] / UNITS
         tables = SHARES * np.exp(terms.sharpness * odds), SHARES * np.exp(odds) * odds
-        seen = np.zeros((0, WIDTH), np.uint8) if profiles.columns is None else profiles.columns
+        seen = np.zeros((0, WIDTH), np.uint8) if own.columns is None else own.columns
         weights = terms.observed, terms.conservation, _OF_STATES * terms.structure**0.5
+        _features(numbers, starts, own.rows, own.states, codes, seen, *tables, *weights, features)
         # Each product of two different features stands for two cells of a symmetric matrix.
-        twice = 1 + asking * (_UPPER[0] != _UPPER[1])
-        given = profiles.rows, profiles.states, profiles.sequences.codes, seen, *tables, *weights
-
-        def work(part: slice) -> None:
-            _features(starts[part.start : part.stop + 1], *given, features)
-            for number in range(part.start, part.stop):
-                span = slice(starts[number], starts[number + 1])
-                if not asking:
-                    features[span] = features[span].take(_SWAPPED, axis=1)
-                if len(own := features[span][~hidden[span]].astype(np.float64)):
-                    means[number] = np.rint(_OF_MEANS * own.mean(axis=0))
-                    products[number] = np.rint((own.T @ own)[_UPPER] / len(own)) * twice
-
-        with one_blas_thread():
-            for _ in thread_map(work, split(np.diff(starts) + 1, _BLOCK_ROWS)):
-                pass
-        columns = Columns(features, np.arange(len(features), dtype=np.int32), starts)
-        return to_device(cls(columns, means, products), backend.xp)
+        twice = 1 + self._asking * (_UPPER[0] != _UPPER[1])
+        for number in numbers.tolist():
+            span = slice(starts[number], starts[number + 1])
+            if not self._asking:
+                features[span] = features[span].take(_SWAPPED, axis=1)
+            if len(shown := features[span][codes[span] != UNKNOWN].astype(np.float64)):
+                side.means[number] = np.rint(_OF_MEANS * shown.mean(axis=0))
+                side.products[number] = np.rint((shown.T @ shown)[_UPPER] / len(shown)) * twice
 
 
 def paired(
@@ -164,6 +180,7 @@ def paired(
 
 @allocating_kernel
 def _features(
+    numbers: NDArray,
     starts: NDArray,
     rows: NDArray,
     states: NDArray,
@@ -177,16 +194,18 @@ def _features(
     out: NDArray,
 ) -> None:
     """Write f, w and the two leanings. The tables are by a score's byte and its amino acid."""
-    for number in range(len(starts) - 1):
+    for number in numbers:
         first, length = starts[number], starts[number + 1] - starts[number]
         totals, nats = np.zeros(length), np.zeros(length)
-        for at in range(length):
+        for place in range(length):
             for code in range(UNKNOWN):
-                totals[at] += shares[np.uint8(rows[first + at, code]), code]
-                nats[at] += information[np.uint8(rows[first + at, code]), code]
+                totals[place] += shares[np.uint8(rows[first + place, code]), code]
+                nats[place] += information[np.uint8(rows[first + place, code]), code]
         shown = np.flatnonzero(codes[first : first + length] != UNKNOWN)
         usual = nats[shown].sum() / max(len(shown), 1)
+        out[first : first + length, -2], out[first : first + length, -1] = -_OF_MASKS, _OF_MASKS
         for at in shown:
+            out[first + at, -2] = 0
             row, state, own = rows[first + at], states[first + at], out[first + at]
             weight = 1 + of_conservation * np.tanh(3 * (nats[at] - usual))
             total = seen[first + at, :UNKNOWN].sum() if len(seen) else 0

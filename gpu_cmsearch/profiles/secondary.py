@@ -14,12 +14,16 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.families import STATES, unpack
 from gpu_cmsearch.core.sequences import UNKNOWN
+from gpu_cmsearch.profiles.making import scores
+from gpu_cmsearch.profiles.model import fitted
 from gpu_cmsearch.profiles.relatives import Relatives
-from gpu_cmsearch.runtime.arrays import run_of_each
+from gpu_cmsearch.runtime.arrays import expand, run_of_each
 
 FILE = Path(__file__).with_suffix(".npz")
 LETTER_REACH, REACH = 3, 8
 """How many positions to either side are seen: of letters, and of a profile."""
+
+_MOST_RESIDUES, _PRIOR, _STEPS = 60_000, 1000.0, 5
 
 
 class Predictor(NamedTuple):
@@ -52,12 +56,35 @@ def chances(
         found = unpack(relatives.columns)[2]
     if spelt.any():
         found[spelt] = _from_letters(letters, starts, model.letters)[spelt]
-    lacking = ~found.any(axis=1)
+    lacking = found.sum(axis=1) == 0
     for protein in np.unique(run_of_each(starts)[lacking]).tolist():
         own = slice(starts[protein], starts[protein + 1])
         predicted = softmax(hidden_layer(rows[own], model) @ model.last)
         found[own] = np.where(lacking[own, None], predicted, found[own])
     return np.rint(255 * found).astype(np.uint8)
+
+
+def refitted(relatives: Relatives, order: NDArray) -> Predictor:
+    """Fit the last layer to a database's own structures, starting from the one that is shipped.
+
+    Args:
+        order: Its proteins, in an order that is as good as random.
+    """
+    model, whole = predictor(), relatives.sequences
+    spelt = np.bincount(run_of_each(whole.starts), relatives.letters > 0, len(whole))[order]
+    some = order[(spelt > 0) & (np.cumsum(whole.lengths[order] * (spelt > 0)) <= _MOST_RESIDUES)]
+    if not len(some):
+        return model
+    sample, letters = whole.select(some), relatives.letters[expand(whole.starts, some)[1]]
+    rows = np.split(scores(Relatives.alone(sample), fitted()), sample.starts[1:-1])
+    seen = np.concatenate([hidden_layer(own, model) for own in rows])[letters > 0].astype(float)
+    truth, last = _from_letters(letters, sample.starts, model.letters)[letters > 0], model.last
+    # Böhning's bound on the curvature of a softmax's likelihood makes each step a safe one.
+    curve = seen.T @ seen / 2 + _PRIOR * np.eye(len(last))
+    for _ in range(_STEPS):
+        slope = seen.T @ (truth - softmax(seen @ last)) - _PRIOR * (last - model.last)
+        last = last + np.linalg.solve(curve, slope)
+    return model._replace(last=last.round(3).astype(np.float32))
 
 
 def windows(rows: NDArray[np.int8]) -> NDArray[np.float32]:
@@ -80,11 +107,12 @@ def letter_windows(letters: NDArray[np.uint8], starts: NDArray[np.int64]) -> NDA
     return sliding_window_view(line, 2 * LETTER_REACH + 1)[at]
 
 
-def softmax(scores: NDArray) -> NDArray[np.float32]:
-    powers = np.exp(scores.clip(-40, 40))
+def softmax(logs: NDArray) -> NDArray[np.float32]:
+    powers = np.exp(logs.clip(-40, 40))
     return powers / (powers @ np.ones((STATES, 1), np.float32))
 
 
 def _from_letters(letters: NDArray, starts: NDArray, weights: NDArray) -> NDArray[np.float32]:
     around = letter_windows(letters, starts).T
-    return softmax(sum(own.take(at, axis=0) for own, at in zip(weights, around, strict=True)))
+    parts = (own.take(at, axis=0) for own, at in zip(weights, around, strict=True))
+    return softmax(sum(parts, np.zeros(STATES, np.float32)))

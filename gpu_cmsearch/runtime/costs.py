@@ -21,6 +21,11 @@ def aligning(cells: float) -> float:
     return cells / 4e10 / thread_count()
 
 
+def comparing_columns(cells: float) -> float:
+    """Return the seconds to align profiles with so many pairs of columns."""
+    return cells * 2e-9 / thread_count()
+
+
 def superposing(cells: float) -> float:
     """Return the seconds to align structures with so many pairs of residues."""
     return cells * 1e-9 / thread_count()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from gpu_cmsearch.align.excerpts import Excerpts
 from gpu_cmsearch.align.sequence import align_pairs
 from gpu_cmsearch.align.tables import log_pvalues
+from gpu_cmsearch.core.families import has_relatives
 from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.numbering import Node, Protein
 from gpu_cmsearch.core.pairs import LEAST_EVALUE, Pairs, stacked
@@ -22,22 +23,29 @@ from gpu_cmsearch.core.sequences import Sequences
 from gpu_cmsearch.core.sources import Queries
 from gpu_cmsearch.networks.build import Networks
 from gpu_cmsearch.networks.domains import Domains
-from gpu_cmsearch.profiles.matching import Profiles
+from gpu_cmsearch.profiles.families import FamilyMatcher
+from gpu_cmsearch.profiles.matching import ProfileMatcher, Profiles
 from gpu_cmsearch.runtime.arrays import Array, expand, raise_to, to_device, to_host
 from gpu_cmsearch.runtime.backends import Backend, get_backend
 from gpu_cmsearch.runtime.progress import Progress, silent
-from gpu_cmsearch.runtime.threads import Mapper, split
+from gpu_cmsearch.runtime.threads import Mapper
 from gpu_cmsearch.search.grouping import group
 from gpu_cmsearch.search.members import Members
 from gpu_cmsearch.search.repeats import novel_shares
 from gpu_cmsearch.search.stretches import Stretches, judged, windows
 from gpu_cmsearch.search.trimming import trimmed
 from gpu_cmsearch.similarity.masking import mask
-from gpu_cmsearch.similarity.matching import Gauged, Located, Matcher, Subjects, block_residues
+from gpu_cmsearch.similarity.matching import (
+    Gauged,
+    Jobs,
+    Located,
+    Matcher,
+    Subjects,
+    block_residues,
+)
 from gpu_cmsearch.similarity.sequence import blocks_of
 
 _MOST_QUERIES = 2048
-_PATH_RESIDUES = 1 << 21  # Of subjects, whose alignments are held at a time.
 _FURTHER_PVALUE = 1e-4  # Of a pair's alignments after its best.
 _SHORTEST_PART = 30  # Residues. Less may be a stray end of the domain beside it.
 _SURE_PVALUE = 1e-8  # Chance must not choose a stretch, or its shortness would flatter the hit.
@@ -111,18 +119,36 @@ class SequenceEntry:
     def __call__(self, queries: Queries) -> Queries:
         """Compare one block, of at most `block_sizes`. Its hits are sorted, and on the host."""
         sequences, members = Sequences.of(queries.sequences), self.members
-        xp, matcher, lengths = self._device.xp, self._matcher, sequences.lengths
         own = sequences.digests()
-        plain, digests = to_device((sequences, members.as_leaders(own) if members else own), xp)
-        masked, scanned = mask(plain), windows(lengths)
-        gauged = matcher.fit(self._excerpts(masked, sequences, scanned))
-        found = self._aligned(gauged, digests[xp.asarray(scanned.query)], scanned)
-        hits = self._judged(found, gauged, scanned, masked, sequences)
-        same = self._identical(*to_host(matcher.identical(plain, digests)), hits, lengths)
-        hits = stacked(Kind.PVALUE, [hits, same])
+        digests = members.as_leaders(own) if members else own
+        masked = mask(to_device(sequences, self._device.xp))
+        deep = np.fromiter(map(has_relatives, queries.sequences), bool, len(queries))
+        if not (deep.any() and isinstance(self._matcher, ProfileMatcher)):
+            hits = self._hits(self._matcher, sequences, masked, digests)
+        else:
+            parts = []
+            for rows in filter(len, map(np.flatnonzero, (~deep, deep))):
+                matcher: Matcher = self._matcher
+                if deep[rows[0]]:
+                    matcher = FamilyMatcher(self._matcher, [queries.sequences[r] for r in rows])
+                some = to_device(to_host(masked).select(rows), self._device.xp)
+                part = self._hits(matcher, sequences.select(rows), some, digests[rows])
+                parts.append(replace(part, query=rows[part.query].astype(Protein)))
+            hits = stacked(Kind.PVALUE, parts)
         hits = hits.select(np.lexsort((hits.value, hits.target, hits.query)))
         queries = replace(queries, pairs=(hits,))
         return members.matched(queries, masked, own) if members else queries
+
+    def _hits(
+        self, matcher: Matcher, sequences: Sequences, masked: Sequences, digests: NDArray
+    ) -> Pairs:
+        """Match queries of one kind. Of the arguments, `masked` is on the device."""
+        xp, scanned = self._device.xp, windows(sequences.lengths)
+        gauged = matcher.fit_excerpts(masked, self._excerpts(sequences, scanned))
+        found = self._aligned(matcher, gauged, xp.asarray(digests[scanned.query]), scanned)
+        hits = self._judged(matcher, found, gauged, scanned, masked, sequences)
+        same = to_host(matcher.identical(*to_device((sequences, digests), xp)))
+        return stacked(Kind.PVALUE, [hits, self._identical(*same, hits, sequences.lengths)])
 
     @cached_property
     def _device(self) -> Backend:
@@ -136,38 +162,39 @@ class SequenceEntry:
     def _matcher(self) -> Matcher:
         return self.subjects.matcher(self._device, self._parts.excerpts)
 
-    def _excerpts(self, masked: Sequences, on_host: Sequences, stretches: Stretches) -> Sequences:
+    def _excerpts(self, on_host: Sequences, stretches: Stretches) -> Excerpts:
         given = on_host.starts[stretches.query], stretches.bounds
-        return Excerpts.of(*to_device(given, self._device.xp)).sequences(masked)
+        return Excerpts.of(*to_device(given, self._device.xp))
 
-    def _aligned(self, queries: Gauged, digests: Array, scanned: Stretches) -> _Found:
+    def _aligned(
+        self, matcher: Matcher, queries: Gauged, digests: Array, scanned: Stretches
+    ) -> _Found:
         """Align the pairs that pass the scan, and then, where the subject is cut, its domains.
 
         A domain must earn its own score, so that an alignment that runs on into it lends it none.
         The best one gets the whole alignment's.
         """
-        xp, matcher, parts = self._device.xp, self._matcher, self._parts
+        xp, parts = self._device.xp, self._parts
 
-        def align(*jobs: Array) -> tuple[NDArray, ...]:
-            sizes = to_host(matcher.tables.lengths[jobs[2]]) + 1
-            runs = split(sizes, _PATH_RESIDUES * self._device.block_scale**2) or [slice(0, 0)]
-            done = [traced(run.start, *(column[run] for column in jobs)) for run in runs]
-            return tuple(map(np.concatenate, zip(*done, strict=True)))
+        def align(window: Array, subject: Array, table: Array) -> tuple[NDArray, ...]:
+            least = matcher.least_scores(queries, window, subject, _FURTHER_PVALUE)
 
-        def traced(first: int, window: Array, subject: Array, table: Array) -> tuple[NDArray, ...]:
-            further = matcher.least_scores(queries, window, subject, _FURTHER_PVALUE)
-            found = align_pairs(queries.sequences, matcher.tables, window, table, further)
-            window, subject, table, further = (
-                a[found.pair] for a in (window, subject, table, further)
-            )
-            ranges = trimmed(found, queries.sequences, matcher.tables, window, table, further)
-            return to_host((found.pair + first, window, subject, table, found.score, ranges))
+            def traced(rows: Array, jobs: Jobs) -> tuple[NDArray, ...]:
+                found = align_pairs(*jobs, least[rows])
+                job, ends = rows[found.pair], (jobs[2][found.pair], jobs[3][found.pair])
+                ranges = trimmed(found, *jobs[:2], *ends, least[job], matcher.unit)
+                return to_host((job, window[job], subject[job], table[job], found.score, ranges))
+
+            done = matcher.in_batches(traced, queries, window, subject, table)
+            columns = list(map(np.concatenate, zip(*done, strict=True)))
+            order = np.argsort(columns[0], kind="stable")
+            return tuple(column[order] for column in columns)
 
         def kept(
             window: NDArray, subject: NDArray, table: NDArray, score: NDArray, ranges: NDArray
         ) -> _Found:
             value = to_host(matcher.pvalues(queries, *to_device((window, subject, score), xp)))
-            rows = np.flatnonzero(value <= matcher.weakest)
+            rows = np.flatnonzero(value <= max(matcher.weakest, matcher.hopeful))
             return _Found(*(c[rows] for c in (window, subject, table, score, ranges, value)))
 
         window, subject = matcher.candidates(queries, digests)
@@ -193,10 +220,16 @@ class SequenceEntry:
         return found
 
     def _judged(
-        self, found: _Found, gauged: Gauged, scanned: Stretches, masked: Sequences, plain: Sequences
+        self,
+        matcher: Matcher,
+        found: _Found,
+        gauged: Gauged,
+        scanned: Stretches,
+        masked: Sequences,
+        plain: Sequences,
     ) -> Pairs:
         """Return the alignments that are hits, each judged in its stretch or else its window."""
-        xp, matcher, size = self._device.xp, self._matcher, len(self.subjects)
+        xp, size = self._device.xp, len(self.subjects)
         query, nodes = scanned.query[found.window], self._parts.nodes[found.table]
         strength = -np.log((found.value * size).clip(LEAST_EVALUE))
         skipped = self.domains.skipped(nodes, found.ranges)
@@ -207,15 +240,18 @@ class SequenceEntry:
         anew = ((counts > 1) | (spans > 1))[stretches.query]
         anew &= np.bincount(stretch[stretch >= 0], minlength=len(anew)) > 0
         apart = anew[stretch] & (stretch >= 0)
-        again = matcher.fit(self._excerpts(masked, plain, Stretches(*(c[anew] for c in stretches))))
+        own = self._excerpts(plain, Stretches(*(column[anew] for column in stretches)))
+        again = matcher.fit_excerpts(masked, own)
         value, ours = np.empty(len(query)), found.ranges[:, :2]
-        score = found.score * novel_shares(to_host(masked), query, ours)
+        novel = novel_shares(to_host(masked), query, ours)
+        score = found.score * novel
         for some, rows, at in (
             (gauged, ~apart, found.window),
             (again, apart, np.cumsum(anew)[stretch] - 1),
         ):
             pairs = to_device((at[rows], found.subject[rows], score[rows]), xp)
-            where = Located(masked, *to_device((query[rows], ours[rows], found.table[rows]), xp))
+            places = tuple(column[rows] for column in (query, ours, found.table, novel))
+            where = Located(masked, *to_device(places, xp))
             value[rows] = to_host(matcher.confirmed(some, *pairs, where))
         whole = (value * np.where(apart, counts[query], spans[query])).clip(max=1)
         ends = query.astype(Protein), self.subjects.numbers[found.subject]

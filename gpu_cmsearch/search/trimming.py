@@ -19,12 +19,19 @@ _DENSE = 3  # Points a residue, of what is kept. A remote homolog may truly have
 
 
 def trimmed(
-    found: Alignments, queries: Sequences, tables: Tables, query: Array, table: Array, chance: Array
+    found: Alignments,
+    queries: Sequences,
+    tables: Tables,
+    query: Array,
+    table: Array,
+    chance: Array,
+    unit: int = 1,
 ) -> NDArray[np.int32]:
     """Return, on the host, the alignments' ranges without ends that are long and thin.
 
     Args:
         query, table, chance: For each alignment. The last is what an end may score by chance.
+        unit: As `Matcher.unit`.
     """
     xp, ranges = namespace(query), found.ranges
     long = xp.flatnonzero((ranges[:, 1] - ranges[:, 0] > 2 * _SHORTEST) & (found.score > chance))
@@ -36,7 +43,7 @@ def trimmed(
     starts = offsets(ranges[long, 3] + 1 - ranges[long, 2])
     given = to_host((long, starts, partners, scores, found.score, chance[long]))
     ranges = to_host(ranges).copy()
-    _trim(*given, tables.gap_open, tables.gap_extend, ranges)
+    _trim(*given, tables.gap_open, tables.gap_extend, unit * _DENSE, ranges)
     return ranges
 
 
@@ -50,6 +57,7 @@ def _trim(
     chance: NDArray,
     gap_open: int,
     gap_extend: int,
+    density: int,
     ranges: NDArray,
 ) -> None:
     for number, row in enumerate(rows):
@@ -73,7 +81,7 @@ def _trim(
                 length, before = abs(partners[at] - partners[end]), at
                 if rate * length - gained > most:
                     cut, most, kept = at, rate * length - gained, totals[row] - gained
-            dense = kept >= _DENSE * abs(partners[cut] - partners[first + last - end])
+            dense = kept >= density * abs(partners[cut] - partners[first + last - end])
             if dense and abs(partners[cut] - partners[end]) >= _SHORTEST:
                 ranges[row, side], ranges[row, 2 + side] = partners[cut], origin + cut
                 first = first if side else cut

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import Pairs
 from gpu_cmsearch.core.sequences import Sequences
-from gpu_cmsearch.runtime.arrays import Array, expand_ranges, offsets, to_device
+from gpu_cmsearch.runtime.arrays import Array, expand_ranges, namespace, offsets, to_device, to_host
 from gpu_cmsearch.runtime.backends import Backend
+from gpu_cmsearch.runtime.threads import split
 from gpu_cmsearch.similarity.backgrounds import Backgrounds
 from gpu_cmsearch.similarity.masking import mask
 
@@ -31,10 +32,17 @@ MOST_RESIDUES = 500_000
 
 _FEWEST_RESIDUES = 20_000  # Fewer would not repay laying the subjects out.
 _BLOCK_CELLS = 5e11  # Seconds on a CPU.
+_PATH_RESIDUES = 1 << 21  # Of subjects, whose alignments are held at a time.
+_REACH = 15  # Residues past a hit. Any further, and it might find the next repeat.
 _SHEET_CELLS = 1 << 25  # Scores held at a time.
 
 Scores = tuple[Array, Array, Array]
 """The query, subject and score of some pairs."""
+
+Jobs = tuple[Sequences, Tables, Array, Array]
+"""The first four arguments of `align_pairs`."""
+
+Result = TypeVar("Result")
 
 Least = Callable[[slice, slice], Array]
 """For some queries and subjects, the scores below which no pair is a hit."""
@@ -73,7 +81,8 @@ class Subjects:
         return Matcher(self, backend, parts)
 
 
-class Gauged(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Gauged:
     """Masked queries, and their backgrounds."""
 
     sequences: Sequences
@@ -82,12 +91,21 @@ class Gauged(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Located:
-    """Where alignments lie: in which of the `whole` queries, its range, and which of `tables`."""
+    """Where alignments lie: in which of the `whole` queries, its range, and which of `tables`.
+
+    Attributes:
+        novel: The share of each that counts, since it repeats nothing.
+    """
 
     whole: Sequences
     query: Array
     ranges: Array
     table: Array
+    novel: Array
+
+    def near(self) -> Array:
+        """Return the ranges within which they may be aligned again."""
+        return self.ranges + namespace(self.ranges).asarray(np.array([-_REACH, _REACH]))
 
 
 class Matcher:
@@ -96,7 +114,11 @@ class Matcher:
     Attributes:
         tables: The subjects' scores, and then those of any `parts` of them.
         weakest: The P-value of the weakest hit that is kept.
+        hopeful: If above that, the weakest by `pvalues` that `confirmed` may yet make a hit.
+        unit: About how many points are worth one of a sequence's score.
     """
+
+    hopeful, unit = 0.0, 1
 
     def __init__(self, subjects: Subjects, backend: Backend, parts: Excerpts | None) -> None:
         self._backend, self.weakest = backend, MAX_PVALUE
@@ -139,6 +161,23 @@ class Matcher:
     def fit(self, queries: Sequences) -> Gauged:
         return Gauged(queries, self._statistics.of_queries(queries))
 
+    def fit_excerpts(self, masked: Sequences, excerpts: Excerpts) -> Gauged:
+        return self.fit(excerpts.sequences(masked))
+
+    def in_batches(
+        self,
+        work: Callable[[Array, Jobs], Result],
+        queries: Gauged,
+        query: Array,
+        subject: Array,
+        table: Array,
+    ) -> list[Result]:
+        """Return `work(rows, jobs)` for some of the pairs at a time, and at least once."""
+        sizes, scale = to_host(self.tables.lengths[table]) + 1, self._backend.block_scale
+        runs = split(sizes, _PATH_RESIDUES * scale**2) or [slice(0, 0)]
+        rows = (self._backend.xp.arange(run.start, run.stop) for run in runs)
+        return [work(at, (queries.sequences, self.tables, query[at], table[at])) for at in rows]
+
     def pvalues(self, queries: Gauged, query: Array, subject: Array, score: Array) -> Array:
         """Return the chance of each score, by the pair's backgrounds alone."""
         laws = self._statistics.laws(queries.backgrounds, query, self.subjects.backgrounds, subject)
@@ -157,20 +196,24 @@ class Matcher:
 
     def candidates(self, queries: Gauged, digests: Array) -> tuple[Array, Array]:
         """Return the query and subject of the pairs that differ, and may reach `weakest`."""
-        xp, least, parts = self._backend.xp, self._least(queries), list[tuple]()
+        return self.screened(queries, digests, self.weakest, exact=False)[:2]
+
+    def screened(self, queries: Gauged, digests: Array, pvalue: float, *, exact: bool) -> Scores:
+        """Return the pairs that differ and may reach a P-value, with their scores by `scan`."""
+        xp, least, parts = self._backend.xp, self._least(queries, pvalue), list[tuple]()
         step = -(-_SHEET_CELLS // max(len(queries.sequences), 1) // 64) * 64
         starts = self.tables.starts[: len(self.subjects) + 1]
         for first in range(0, max(len(self.subjects), 1), step):
             some = replace(self.tables, starts=starts[first : first + step + 1])
-            sheet = scan(queries.sequences, some, exact=False)
+            sheet = scan(queries.sequences, some, exact=exact)
             height = max(8 * self._backend.block_cells // step, 1)
             look = partial(self._passing, sheet, least, first, height)
             parts += self._backend.map(look, range(0, max(len(sheet), 1), height))
         query, subject, bound = map(xp.concatenate, zip(*parts, strict=True))
-        hopeful = self.pvalues(queries, query, subject, bound.astype(np.int32)) <= self.weakest
+        hopeful = self.pvalues(queries, query, subject, bound.astype(np.int32)) <= pvalue
         differ = digests[query] != self.subjects.digests[subject]
         kept = xp.flatnonzero((hopeful | (bound == SATURATED)) & differ)
-        return query[kept], subject[kept]
+        return query[kept], subject[kept], bound[kept]
 
     def identical(self, queries: Sequences, digests: Array) -> Scores:
         """Return the identical pairs, scored by BLOSUM62."""
@@ -184,10 +227,9 @@ class Matcher:
     def _statistics(self) -> Backgrounds:
         return Backgrounds(self._backend)
 
-    def _least(self, queries: Gauged) -> Least:
+    def _least(self, queries: Gauged, pvalue: float) -> Least:
         ours, theirs = (
-            self._statistics.shares(side.backgrounds, MAX_PVALUE)
-            for side in (queries, self.subjects)
+            self._statistics.shares(side.backgrounds, pvalue) for side in (queries, self.subjects)
         )
         return lambda rows, columns: ours[rows, None] + theirs[columns]
 

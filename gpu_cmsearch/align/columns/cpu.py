@@ -85,7 +85,7 @@ def _write(
 
     The last vector of a row runs over into the next job's place, or into spare columns.
     """
-    lanes, zero, laid = theirs.shape[1], filled(theirs, 0), (-1, -1)
+    lanes, zero, laid, one = theirs.shape[1], filled(theirs, 0), (-1, -1), np.uint64(1)
     lowest, highest, weight = filled(zero, -LARGEST), filled(zero, LARGEST), filled(zero, motif)
     for job in range(len(jobs)):
         begin, height, first, width = jobs[job, 0], jobs[job, 1], jobs[job, 2], jobs[job, 3]
@@ -99,11 +99,9 @@ def _write(
                 store(theirs, (vectors - 1) * _WORDS + word, zero)
             for j in range(np.uint64(width)):
                 column = their_features[np.uint64(their_places[np.uint64(first) + j])]
-                at, lane = j // np.uint64(lanes) * np.uint64(_WORDS), j % np.uint64(lanes)
-                for k in range(np.uint64(FEATURES)):
-                    their_halves[at + (k >> np.uint64(1)), lane + lane + (k & np.uint64(1))] = (
-                        column[k]
-                    )
+                line, lane = j // np.uint64(lanes) * np.uint64(_WORDS), j % np.uint64(lanes)
+                for n in range(np.uint64(FEATURES)):
+                    their_halves[line + (n >> one), lane + lane + (n & one)] = column[n]
         for at in range(2 * pitch):
             store(sums, at, zero)
         for row in range(2, _ROWS + 3):

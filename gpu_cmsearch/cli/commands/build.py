@@ -21,6 +21,7 @@ def command(
     sequences: shared.Sequences = None,
     structures: shared.Structures = None,
     structure_letters: shared.StructureLetters = None,
+    alignments: shared.AlignmentsOption = None,
     labels: shared.LabelsOption = None,
     links: shared.LinksOption = None,
     id_map: shared.IdMap = None,

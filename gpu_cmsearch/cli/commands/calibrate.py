@@ -3,6 +3,7 @@
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,13 @@ import typer
 
 from gpu_cmsearch.calibration.schemes import Fitting, Scheme, Settings
 from gpu_cmsearch.cli.console import note, print_table, show_progress
-from gpu_cmsearch.cli.options import BackendOption, JsonOption, SeedOption
+from gpu_cmsearch.cli.options import (
+    BackendOption,
+    JsonOption,
+    SeedOption,
+    StructureLetters,
+    Structures,
+)
 from gpu_cmsearch.cli.reports import (
     SHOWN_EVALUES,
     RelationsOption,
@@ -23,8 +30,10 @@ from gpu_cmsearch.cli.reports import (
 from gpu_cmsearch.core.choices import BackendName, Preset
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.runtime.atomic import atomic_path
+from gpu_cmsearch.runtime.progress import Progress
 
 if TYPE_CHECKING:
+    from gpu_cmsearch.calibration.alignments import ColumnComparer
     from gpu_cmsearch.calibration.assess import Assessment
     from gpu_cmsearch.calibration.relations import Relations
 
@@ -33,7 +42,8 @@ def command(
     scores: Annotated[
         Path,
         typer.Argument(
-            metavar="SCORES", help="Raw scores of every pair: an HDF5 matrix or a hit table."
+            metavar="SCORES",
+            help="Raw scores of every pair, as an HDF5 matrix or a hit table; or alignments.",
         ),
     ],
     output: Annotated[
@@ -61,6 +71,12 @@ def command(
             help="Scores of shuffled proteins against the subjects. --assess takes several."
         ),
     ] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(help="With --using, the database's alignments, if SCORES are others."),
+    ] = None,
+    structures: Structures = None,
+    structure_letters: StructureLetters = None,
     scheme: Annotated[
         Scheme | None,
         typer.Option(metavar="NAME", help=f"One of {', '.join(Scheme)}. Default: subject."),
@@ -102,6 +118,8 @@ def command(
       gpu-cmsearch calibrate queries.tsv --using backgrounds.h5 -o hits.tsv
     Compare the schemes:
       gpu-cmsearch calibrate database.h5 --labels scop.tsv --assess --plots figures
+    Score alignments against each other here, with both shuffled controls:
+      gpu-cmsearch calibrate alignments/ --labels scop.tsv --assess --plots figures
     """
     decoys = decoys or []
     chosen = (scheme, weight, preset, tail, length_term)
@@ -111,6 +129,8 @@ def command(
         )
     if not (using or assess or output):
         raise InputError("Give -o to store a calibration, --using to apply one, or --assess.")
+    if against and not using:
+        raise InputError("--against needs --using.")
     if (plots or json) and not assess:
         raise InputError("--plots and --json need --assess.")
     if (labels and relations) or not (using or labels or relations):
@@ -127,29 +147,43 @@ def command(
     from gpu_cmsearch.calibration import assess as assessing
     from gpu_cmsearch.calibration.fit import calibrate
     from gpu_cmsearch.io.calibration import evalue_lines, read_calibration, write_calibration
-    from gpu_cmsearch.io.score_matrix import open_scores, read_lengths
+    from gpu_cmsearch.io.fasta import read_alignments
+    from gpu_cmsearch.io.score_matrix import holds_alignments, open_scores, read_lengths
     from gpu_cmsearch.report.backgrounds import FILE_STEMS, figures
 
-    inputs = [scores, using, labels, relations, lengths, *decoys]
+    shapes = structures or [], structure_letters or []
+    inputs = [scores, using, labels, relations, lengths, against, *decoys, *shapes[0], *shapes[1]]
     check_outputs([output, json], plots, FILE_STEMS, inputs)
     stored = read_calibration(using) if using else None
     related = _read_relations(labels, relations, unlisted)
     with ExitStack() as stack:
-        matrix, *shuffled = (
-            stack.enter_context(open_scores(path, columns=columns, score=score))
-            for path in (scores, *decoys)
-        )
+        progress = stack.enter_context(show_progress(bars=bool(output or assess)))
+        names = [path.stem for path in decoys]
+        names = names if len(set(names)) == len(names) else list(map(str, decoys))
+        opened = partial(open_scores, columns=columns, score=score)
+        shuffled = [stack.enter_context(opened(path)) for path in decoys]
+        if holds_alignments(scores):
+            from gpu_cmsearch.calibration.alignments import CONTROLS
+
+            comparer = _comparer(against or scores, *shapes, backend, progress)
+            matrix = comparer.against(read_alignments(scores)) if against else comparer.among()
+            if not decoys and (scheme == Scheme.DECOY or (assess and not scheme)):
+                names = list(CONTROLS if assess else CONTROLS[:1])
+                shuffled = [comparer.control(name, seed) for name in names]
+        elif against or any(shapes):
+            raise InputError("--against, --structures and --structure-letters are for alignments.")
+        else:
+            matrix = stack.enter_context(opened(scores))
         if lengths:
             matrix = matrix.with_lengths(read_lengths(lengths))
-        progress = stack.enter_context(show_progress(bars=bool(output or assess)))
         if stored:
             found = stored.significant(
                 matrix, max_evalue, relations=related, backend=backend, progress=progress
             )
             sink = sys.stdout
             if output:
-                partial = stack.enter_context(atomic_path(output))
-                sink = stack.enter_context(partial.open("w", encoding="utf-8"))
+                written = stack.enter_context(atomic_path(output))
+                sink = stack.enter_context(written.open("w", encoding="utf-8"))
             sink.writelines(evalue_lines(found))
             return
         assert related is not None
@@ -158,7 +192,7 @@ def command(
                 matrix,
                 related,
                 settings,
-                decoys=shuffled[0] if shuffled else None,
+                decoys=shuffled[0] if shuffled and (decoys or scheme) else None,
                 seed=seed,
                 backend=backend,
                 progress=progress,
@@ -167,8 +201,6 @@ def command(
             note(f"Wrote {output}: {len(fitted.subjects):,} subjects, scheme {settings.name}.")
         if not assess:
             return
-        names = [path.stem for path in decoys]
-        names = names if len(set(names)) == len(names) else list(map(str, decoys))
         assessment = assessing.assess(
             matrix,
             related,
@@ -181,6 +213,21 @@ def command(
         )
     _print(assessment)
     save(assessment.as_dict(), json, plots, figures(assessment))
+
+
+def _comparer(
+    path: Path, structures: list[Path], letters: list[Path], backend: str, progress: Progress
+) -> "ColumnComparer":
+    from gpu_cmsearch.calibration.alignments import ColumnComparer
+    from gpu_cmsearch.database.inputs import load_alignments, load_letters, load_structures
+
+    return ColumnComparer(
+        load_alignments(path),
+        structures=load_structures(structures, progress),
+        letters=load_letters(letters or None, progress),
+        backend=backend,
+        progress=progress,
+    )
 
 
 def _read_relations(

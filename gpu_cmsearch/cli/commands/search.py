@@ -45,6 +45,7 @@ def command(
     Examples:
       gpu-cmsearch search db.h5 queries.fasta
       gpu-cmsearch search db.h5 proteome.fasta --format domains
+      gpu-cmsearch search db.h5 family.a3m
       gpu-cmsearch search db.h5 query.pdb --format html -o hits.html
       gpu-cmsearch search db.h5 queries.tblout --max-evalue 0.01 -o hits.tsv
     """

@@ -130,6 +130,8 @@ def pack_profiles(profiles: Profiles, ranker: Ranker) -> dict[str, Any]:
     panel = profiles.panel
     return pack_backgrounds(profiles) | {
         "scores": profiles.rows,
+        "states": profiles.states,
+        "last_layer": profiles.last_layer,
         "weakest": profiles.weakest,
         "rescored": profiles.rescored,
         "panel": {
@@ -137,17 +139,17 @@ def pack_profiles(profiles: Profiles, ranker: Ranker) -> dict[str, Any]:
             "starts": panel.starts,
             "fits": panel.backgrounds,
             "solver": panel.solver,
-            "own": panel.own,
+            "members": panel.members,
         },
         "ranker": pack_ranker(ranker),
     }
 
 
 def read_profiles(group: Group) -> Profiles:
-    rows, starts, fits, solver = map(group["panel"].array, ("scores", "starts", "fits", "solver"))
-    panel = Panel(rows, starts, fits, solver, group.value("panel/own"))
+    panel = Panel(*map(group["panel"].array, ("scores", "starts", "fits", "solver", "members")))
+    states: dict[str, Any] = {name: group.array(name) for name in ("states", "last_layer")}
     subjects, cuts = (
         vars(read_backgrounds(group)),
         {n: group.value(n) for n in ("weakest", "rescored")},
     )
-    return Profiles(**subjects, rows=group.array("scores"), panel=panel, **cuts)
+    return Profiles(**subjects, rows=group.array("scores"), panel=panel, **cuts, **states)

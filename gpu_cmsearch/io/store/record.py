@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.choices import Solver
+from gpu_cmsearch.core.families import Family, columns_of
 from gpu_cmsearch.core.hits import Kind
 from gpu_cmsearch.core.options import Options
 from gpu_cmsearch.core.pairs import Pairs
@@ -71,6 +72,7 @@ def pack_record(record: Record) -> dict[str, Any]:
             "labels": given.labels,
             "sequences": given.sequences,
             "letters": given.letters,
+            "alignments": _pack_families(given.sequences),
             "descriptions": record.descriptions,
             "chains/sequences": [chain.sequence if chain else "" for chain in given.chains],
             "chains/xyz": np.concatenate(
@@ -85,6 +87,22 @@ def pack_record(record: Record) -> dict[str, Any]:
         "structure_hits": tuple(map(pack_hits, given.structure_pairs)),
         "links": pack_hits(given.links),
     }
+
+
+def _pack_families(sequences: list[str]) -> dict[str, Any] | None:
+    own = [number for number, sequence in enumerate(sequences) if isinstance(sequence, Family)]
+    columns = columns_of([sequences[number] for number in own])
+    return {"proteins": np.array(own, np.int32), "columns": columns} if own else None
+
+
+def _read_sequences(proteins: Group) -> list[str]:
+    sequences, first = proteins.text("sequences"), 0
+    if "alignments" in proteins:
+        own, columns = map(proteins["alignments"].array, ("proteins", "columns"))
+        for number in own.tolist():
+            span = slice(first, first + len(sequences[number]))
+            sequences[number], first = Family.packed(sequences[number], columns[span]), span.stop
+    return sequences
 
 
 def _confidences(chains: list[Chain | None]) -> NDArray[np.float32] | None:
@@ -119,7 +137,7 @@ def read_record(file: Group, places: Places) -> Record:
         structure_pairs=tuple(map(read_hits, file.numbered(places.structure_hits))),
         links=read_hits(file[places.links]),
         labels=proteins.text("labels"),
-        sequences=proteins.text("sequences"),
+        sequences=_read_sequences(proteins),
         chains=read_chains(proteins["chains"]),
         letters=letters,
         embeddings=proteins.optional("embeddings"),

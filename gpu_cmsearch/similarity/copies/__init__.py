@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpu_cmsearch.core.choices import Preset
 from gpu_cmsearch.core.copies import Copies
+from gpu_cmsearch.core.families import has_relatives
 from gpu_cmsearch.core.numbering import Protein
 from gpu_cmsearch.core.pairs import named
 from gpu_cmsearch.core.sequences import Sequences
@@ -32,7 +33,8 @@ def find_copies(given: Sources, preset: Preset) -> Copies:
     owned = np.stack(_assets(given, tabled))
     assets, wealth = np.packbits(owned, axis=0)[0], owned.sum(axis=0)
     fitness = np.where(known, residues.centrality(texts), hits.own_scores(given))
-    order = np.lexsort((digests, -seen.lengths, -texts.lengths, -fitness, -wealth))
+    lone = ~np.fromiter(map(has_relatives, given.sequences), bool, len(given))
+    order = np.lexsort((digests, -seen.lengths, -texts.lengths, -fitness, lone, -wealth))
 
     leaders = residues.group(texts, seen, given.chains, order, assets)
     leaders = hits.joined(leaders, given, ~known, order)
