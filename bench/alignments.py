@@ -8,6 +8,7 @@ read     an alignment of 100,000 rows
 
 import argparse
 import re
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -106,7 +107,9 @@ def peer(data, scratch):
     tool("ffindex_build -s db_a3m.ffdata db_a3m.ffindex alignments")
     tool("ffindex_apply db_a3m.ffdata db_a3m.ffindex -i db_hhm.ffindex -d db_hhm.ffdata -- "
          "hhmake -i stdin -o stdout -v 0")  # fmt: skip
-    tool("cstranslate -f -x 0.3 -c 4 -I a3m -i db_a3m -o db_cs219")
+    # Debian keeps it off the path.
+    translate = shutil.which("cstranslate") or "/usr/libexec/hhsuite/cstranslate-sse3"
+    tool(f"{translate} -f -x 0.3 -c 4 -I a3m -i db_a3m -o db_cs219")
     # One process for all queries, which are HMMs already, and no more than the scores.
     files = "-i", scratch / "db_hhm", "-d", scratch / "db", "-o", scratch / "out"
     options = f"-cpu {threads} -norealign -alt 1 -p 0 -E 1e6 -Z 200 -z 200 -B 0 -b 0 -v 0".split()

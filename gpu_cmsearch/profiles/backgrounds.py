@@ -44,7 +44,8 @@ _PLAIN_GAIN, _GAIN_STEP = 65, 20
 # second times more widely than in that proportion. Set on the odd folds of scop40, as are the
 # weights that hold a query's intercept and factors near 0.
 _LINE_START, _COLUMN_SPREAD = 4.0, 1.2
-_LINE_PRIOR, _FACTOR_PRIOR = 0.03, 100.0
+_LINE_PRIOR, _FACTOR_PRIOR = 0.03, 1000.0
+_CHANCE_OUTLIERS = 6  # Of a panel, about so many pass the cap by chance.
 _GRID = 2**12  # Fits are rounded, so that none depends on how a device orders its sums.
 
 # z falls as a Gumbel variable does up to the knee. Past it, unrelated real proteins that share a
@@ -73,9 +74,23 @@ class Panel:
 
         It is 0, unless the database's profiles share a bias that the decoys among them outvote.
         """
-        known = self.backgrounds.T
+        xp, known = namespace(self.rows), self.backgrounds.T
         above = scan(queries, as_tables(self.rows, self.starts)) - known[0]
-        return _fit(above, known[1], known[2:], self.solver, len(self.members))
+        capped = above
+        for _ in range(_ROUNDS):
+            factors = capped @ self.solver
+            usual = factors @ known[2:]
+            capped = xp.minimum(above, usual + _CAP * known[1])
+        return self.finished((capped - usual) / known[1], factors, xp.ones((len(above), 1)))
+
+    def finished(self, z: Array, factors: Array, unit: Array) -> Array:
+        """Return backgrounds from what is left of queries' scores, in `unit` times the spreads."""
+        xp, own = namespace(z), len(self.members)
+        mean = xp.zeros((len(z), 1))
+        if _FEWEST_OWN <= own < PANEL:
+            mean = (xp.sort(z[:, :own], axis=1)[:, own // 4, None] - _QUARTILE).clip(0)
+        spread = _spread(z).clip(_LEAST_SPREAD)
+        return _rounded(xp.concatenate([unit * mean, unit * spread, factors], axis=1))
 
 
 def fit_columns(panel: Panel, found: Array) -> Array:
@@ -83,6 +98,7 @@ def fit_columns(panel: Panel, found: Array) -> Array:
 
     A profile's background is that of sequences, so each query also has its own line through the
     profiles' means. A panel of decoys, all of one length, leaves that at its usual slope.
+    Alignments see more homologs than sequences do, so all together weigh what chance would.
     """
     terms, spreads = to_host((_column_terms(panel.backgrounds), panel.backgrounds[:, 1:2]))
     weighted = terms / spreads
@@ -90,11 +106,16 @@ def fit_columns(panel: Panel, found: Array) -> Array:
     solver = np.linalg.solve(weighted.T @ weighted + priors, weighted.T).T / spreads
     xp = namespace(found)
     spreads, terms, solver = to_device((spreads.T, terms.T, solver), xp)
-    usual = _COLUMN_SPREAD * xp.sort(found / terms[0].clip(1), axis=1)[:, len(solver) // 2, None]
-    usual = usual.clip(1)
-    fits = _fit(found.astype(np.float64), usual * spreads, terms, solver, len(panel.members))
-    fits[:, :2] *= usual
-    return fits
+    middle = xp.sort(found / terms[0].clip(1), axis=1)[:, len(solver) // 2, None]
+    capped, unit = found.astype(np.float64), (_COLUMN_SPREAD * middle).clip(1)
+    for _ in range(_ROUNDS + 1):
+        factors = capped @ solver
+        usual = factors @ terms
+        over = found > usual + _CAP * unit * spreads
+        share = (_CHANCE_OUTLIERS / over.sum(axis=1, keepdims=True).clip(_CHANCE_OUTLIERS)) ** 0.5
+        capped = xp.where(over, usual + _CAP * unit * spreads * share, found)
+        unit = _spread((capped - usual) / spreads).clip(1)
+    return panel.finished((capped - usual) / (unit * spreads), factors, unit)
 
 
 def usual_column_scores(queries: Array, profiles: Array) -> Array:
@@ -108,20 +129,9 @@ def _column_terms(profiles: Array) -> Array:
     return xp.concatenate([*line, profiles[:, 2:]], axis=1)
 
 
-def _fit(above: Array, spreads: Array, terms: Array, solver: Array, own: int) -> Array:
-    """Fit each row by the panel's (terms, profiles). The first `own` are the database's."""
-    xp, capped = namespace(above), above
-    for _ in range(_ROUNDS):
-        factors = capped @ solver
-        usual = factors @ terms
-        capped = xp.minimum(above, usual + _CAP * spreads)
-    z = (capped - usual) / spreads
-    mean = xp.zeros((len(z), 1))
-    if _FEWEST_OWN <= own < PANEL:
-        mean = (xp.sort(z[:, :own], axis=1)[:, own // 4, None] - _QUARTILE).clip(0)
-    z -= z.sum(axis=1, keepdims=True) / z.shape[1]
-    spread = xp.sqrt((z * z).sum(axis=1, keepdims=True) / z.shape[1]).clip(_LEAST_SPREAD)
-    return _rounded(xp.concatenate([mean, spread, factors], axis=1))
+def _spread(z: Array) -> Array:
+    z = z - z.sum(axis=1, keepdims=True) / z.shape[1]
+    return namespace(z).sqrt((z * z).sum(axis=1, keepdims=True) / z.shape[1])
 
 
 def fit_profiles(

@@ -12,6 +12,7 @@ import numpy as np
 from gpu_cmsearch.align.columns import ColumnPairs, Columns
 from gpu_cmsearch.align.excerpts import Excerpts
 from gpu_cmsearch.align.sequence import score_pairs
+from gpu_cmsearch.core.choices import LISTED_EVALUE
 from gpu_cmsearch.core.families import unpack
 from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
 from gpu_cmsearch.profiles.backgrounds import evidence, fit_columns, usual_column_scores, z_of
@@ -21,8 +22,10 @@ from gpu_cmsearch.runtime.arrays import Array, to_device, to_host
 from gpu_cmsearch.runtime.threads import one_blas_thread
 from gpu_cmsearch.similarity.matching import Gauged, Jobs, Located, Matcher, Result
 
-_RESCORED_SHARE, _FEWEST_RESCORED = 0.02, 60  # Of the profiles, by chance. It loses 2% of the hits.
-_OF_CONSENSUS, _MIXED_SPREAD = 0.3, 0.92  # Its share of the mix, and the spread of that.
+# Of the profiles, so many are rescored by chance. Few hits are not among them.
+_RESCORED_SHARE, _FEWEST_RESCORED = 0.02, 200
+_OF_CONSENSUS, _MIXED_SPREAD = 0.25, 0.94  # Its share of the mix, and the spread of that.
+_WEAKEST = 0.01  # In a small database, hits are kept up to this P-value, or to the E-value listed.
 _LEEWAY = 0.5  # In z. A pair that is no further below the weakest hit is traced.
 
 
@@ -47,7 +50,8 @@ class FamilyMatcher(Matcher):
 
     def __init__(self, base: ProfileMatcher, families: Sequence[str]) -> None:
         self._base, self._backend, self._terms = base, base.backend, Terms()
-        self.subjects, self.tables, self.weakest = base.subjects, base.tables, base.weakest
+        self.subjects, self.tables = base.subjects, base.tables
+        self.weakest = max(base.weakest, min(LISTED_EVALUE / len(base.subjects), _WEAKEST))
         described = Described.of(families, base.predictor)
         assert described.columns is not None
         shares, first = unpack(described.columns)[0], described.sequences
