@@ -28,8 +28,10 @@ import typer.main
 import gpu_cmsearch as cm
 from gpu_cmsearch.cli.app import make_app
 from gpu_cmsearch.cli.console import show_notes
+from gpu_cmsearch.io.fasta import read_fasta
 from tests.support import downloads, proteins
 from tests.support.databases import World
+from tests.support.families import a3m_text, diverged, write_families
 from tests.support.score_matrices import make_database, submatrix, table_lines, write_hdf5
 
 ROOT = Path(__file__).parent.parent
@@ -205,6 +207,9 @@ def test_the_reference(follow, tmp_path):
         "".join(f"{line}\n" for line in table_lines(submatrix(matrix, new, old)))
     )
     (tmp_path / "codes.tsv").write_text("".join(f"{n}\t{code}\n" for n, code in codes.items()))
+    write_families(tmp_path / "alignments", tmp_path / "families.tsv")
+    rng, [query] = np.random.default_rng(1), read_fasta(tmp_path / "queries.fasta").values()
+    (tmp_path / "family.a3m").write_text(a3m_text("my_protein", diverged(rng, query, 10)))
     names = follow(REFERENCE)
     assert names["roc50"] > 0.8
     assert len(names["hits"].searched) == len(new)

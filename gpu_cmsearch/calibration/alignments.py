@@ -50,14 +50,14 @@ class ColumnComparer:
         progress: Progress = silent,
     ) -> None:
         self._terms, self._progress = terms, progress
-        self._ids, self._subjects = _described(alignments, structures or {}, letters or {})
+        self.ids, self._subjects = _described(alignments, structures or {}, letters or {})
         cells = float(len(self._subjects.rows)) ** 2
         self._backend = get_backend(backend, costs.comparing_columns(cells))
         self._theirs = Side.of(self._subjects, terms, self._backend, asking=False)
 
     def among(self) -> ScoreMatrix:
         """Return the database's scores against itself, which are symmetric."""
-        return self._matrix(self._ids, self._subjects, "Comparing alignments")
+        return self._matrix(self.ids, self._subjects, "Comparing alignments")
 
     def against(self, alignments: Mapping[str, str]) -> ScoreMatrix:
         """Return the scores of other alignments, as queries."""
@@ -75,11 +75,11 @@ class ColumnComparer:
         states = (own.states, coil)[CONTROLS.index(name)]
         sequences = replace(own.sequences, codes=own.sequences.codes[order])
         shuffled = Described(sequences, own.rows[order], states, own.columns[order])
-        return self._matrix(self._ids, shuffled, f"Comparing shuffled alignments, {name}")
+        return self._matrix(self.ids, shuffled, f"Comparing shuffled alignments, {name}")
 
     def _matrix(self, ids: list[str], queries: Described, stage: str) -> ScoreMatrix:
         """A large matrix goes to a temporary file as it is made."""
-        backend, shape, same = self._backend, (len(ids), len(self._ids)), queries is self._subjects
+        backend, shape, same = self._backend, (len(ids), len(self.ids)), queries is self._subjects
         values: NDArray = np.zeros(shape, np.int32)
         if values.nbytes > IN_MEMORY_BYTES:
             with tempfile.TemporaryFile() as file:
@@ -102,7 +102,7 @@ class ColumnComparer:
             if same:
                 values[subject, query] = found
             self._progress(stage, rows.stop, len(ids))
-        return ScoreMatrix(values, ids, self._ids, lengths, self._subjects.sequences.lengths)
+        return ScoreMatrix(values, ids, self.ids, lengths, self._subjects.sequences.lengths)
 
 
 def _described(

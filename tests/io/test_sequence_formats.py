@@ -21,7 +21,7 @@ STOCKHOLM = (
 )
 CLUSTAL = (
     "CLUSTAL O(1.2.4) multiple sequence alignment\n\n"
-    f"q {A[:20]}-- 20\nq {A[:22]} 22\n  **:.\n\nq {A[20:]} 40\nq {B}\n"
+    f"q {A[:20]}-- 20\nq {A[:22]} 22\n  **:.\n\nq {A[20:]} 40\nq {A[:20]}\n"
 )
 
 
@@ -76,10 +76,9 @@ def test_formats(name, content, expected, size, write, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content", "note"),
     [
-        ("x", ROWS, "is an alignment (A3M): read only its first row, q"),
-        ("x", STOCKHOLM * 2, "2 alignments (Stockholm)"),
+        ("x", ROWS, "holds one alignment or HMM, q"),
+        ("x", STOCKHOLM + STOCKHOLM.replace("q", "r"), "2 alignments"),
         ("x", f">q\n{A}\n>h\n{GAPPED}\n", "read each as a separate sequence"),
-        ("x.a3m", f"{ROWS}>r\n-{B}\n", "not as wide as the first"),
         ("x", A, "read it as one sequence"),
     ],
 )
@@ -96,7 +95,8 @@ def test_notes(name, content, note, write, caplog):
         ("ID   X_ECOLI   Reviewed;   40 AA.\nSQ   SEQUENCE\n", "UniProt"),
         ("@read\nACGT\n+\n>III\n", "FASTQ"),
         ("@read\nACGT\n+\nIIII\n", "FASTQ"),
-        ("HMMER3/f [3.3.2 | Nov 2020]\nNAME  q\n", "HMMER profile"),
+        ("HMMER3/f [3.3.2 | Nov 2020]\nNAME  q\n", "HMMER profile ends with"),
+        ("HMMER2.0  [2.3]\nNAME  q\n", "hmmconvert"),
         (f"HHsearch 1.5\nNAME  q\nSEQ\n>q\n{A}\n", "HH-suite profile"),
         (f" 2 40\nq         {A}\nh         {A}\n", "PHYLIP"),
         (STOCKHOLM.removesuffix("//\n"), "truncated"),

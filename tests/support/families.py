@@ -4,6 +4,7 @@ import numpy as np
 
 from gpu_cmsearch.align.tables import BLOSUM62
 from gpu_cmsearch.core.sequences import SHARES, UNKNOWN, Sequences
+from tests.support.proteins import random_sequence, write_text
 
 _ODDS = SHARES * 2.0 ** (BLOSUM62[:UNKNOWN, :UNKNOWN] / 2)
 _STEPS = np.cumsum(_ODDS / _ODDS.sum(axis=1, keepdims=True), axis=1)
@@ -43,3 +44,15 @@ def stockholm_text(name, rows):
 
 def clustal_text(name, rows):
     return f"CLUSTAL W (1.83) multiple sequence alignment\n\n{_blocks(name, rows)}"
+
+
+def write_families(folder, labels, folds=16, members=3, seed=1):
+    """Write an A3M file for each of some remote homologs of each fold, and a table of codes."""
+    rng, codes = np.random.default_rng(seed), {}
+    for fold in range(folds):
+        ancestor = random_sequence(rng, rng.integers(60, 100))
+        for member, row in enumerate(diverged(rng, ancestor, members + 1, 0.9)[1:]):
+            codes[name := f"f{fold}_m{member}"] = f"{'ab'[fold % 2]}.{fold + 1}.1.1"
+            write_text(folder / f"{name}.a3m", a3m_text(name, diverged(rng, row.strip("-"), 12)))
+    labels.write_text("".join(f"{name}\t{code}\n" for name, code in codes.items()))
+    return codes

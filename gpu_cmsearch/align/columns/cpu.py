@@ -32,7 +32,7 @@ _ROWS = 8  # Of the product, that are summed at once.
 def write(
     queries: Columns, subjects: Columns, jobs: NDArray, motif: int, shape: tuple[int, int]
 ) -> NDArray[np.int8]:
-    """Return (subjects' columns, query's columns), stored so that the aligner need not turn it."""
+    """Return (subjects' columns and spare ones, query's), stored as the aligner lays them out."""
     lanes = lane_count(np.int32)
     vectors = int(jobs[:, 3].max()) // lanes + 1
     sheet = np.empty((shape[1], shape[0] + lanes), np.int8)

@@ -166,6 +166,11 @@ def command(
             from gpu_cmsearch.calibration.alignments import CONTROLS
 
             comparer = _comparer(against or scores, *shapes, backend, progress)
+            if stored and (lacking := sorted(set(stored.subjects).difference(comparer.ids))):
+                raise InputError(
+                    f"{len(lacking):,} of the calibration's subjects have no alignment here, such "
+                    f"as {lacking[0]}. Give the alignments that it was made from as --against."
+                )
             matrix = comparer.against(read_alignments(scores)) if against else comparer.among()
             if not decoys and (scheme == Scheme.DECOY or (assess and not scheme)):
                 names = list(CONTROLS if assess else CONTROLS[:1])
