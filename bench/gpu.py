@@ -19,7 +19,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprov
 # Small tests that between them launch the kernels of a search.
 _SANITIZED = [
     *("tests/gpu", "tests/align", "tests/database"),
-    *("-k", "every_length or ties or every_edge or via_is or back_ends_agree"),
+    *("-k", "every_length or ties or every_edge or via_is or back_ends_agree or size_of_sheet"),
 ]
 
 

@@ -17,6 +17,7 @@ from bench.scale import write_tables
 from gpu_cmsearch.benchmark.workloads import generated, gumbel_scores
 from gpu_cmsearch.runtime.timing import timed
 from tests.support import proteins
+from tests.support.families import write_families
 
 SIZES = {"small": (1_000, 100, 4), "large": (30_000, 3_000, 40)}  # Proteins, queries, families.
 
@@ -29,6 +30,10 @@ def write_inputs(folder: Path, size: int, queries: int, families: int) -> None:
     asked = {name: chains.pop(name).sequence for name in list(chains) if name.endswith("m5")}
     proteins.write_pdbs(folder / "pdb", chains)
     proteins.write_fasta(folder / "queries.fasta", asked)
+    write_families(folder / "alignments", folder / "families.tsv", 3 * families)
+    (folder / "codes.tsv").write_text(
+        "".join(f"{n}\ta.{proteins.family(n)[1:]}.1.1\n" for n in chains)
+    )
     ids = [f"p{i}" for i in range(queries + 200)]
     with h5py.File(folder / "scores.h5", "w") as file:
         file.update(scores=gumbel_scores(len(ids), len(ids)), ids=np.array(ids, "S"))
@@ -51,6 +56,10 @@ def commands(f: Path) -> Iterator[tuple[str, list[Any]]]:
     yield "`build`, PDB files", ["build", raw, "--structures", f / "pdb"]
     yield "`search`, FASTA", ["search", raw, fasta]
     yield "`search`, one structure", ["search", raw, f / "pdb" / "f0_m0.pdb"]
+    yield "`search`, alignments", ["search", raw, f / "alignments"]
+    yield "`label`", ["label", f / "pdb", "--labels", f / "codes.tsv"]
+    aligned = f / "alignments", "--labels", f / "families.tsv"
+    yield "`calibrate`, alignments", ["calibrate", *aligned, "-o", f / "c"]
     yield "`model`", ["model", raw, fasta, "--max-evalue", 1, "-o", tempfile.mkdtemp(dir=f)]
     yield "`calibrate`", ["calibrate", f / "scores.h5", "--labels", f / "labels.tsv", "-o", f / "c"]
 
