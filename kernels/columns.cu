@@ -10,7 +10,7 @@ constexpr int LARGEST = 60;                             // As in align/tables.py
 template <int FIRST, int STOP>
 __device__ int dot(const signed char* a, const signed char* b) {
     int sum = 0;
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
 #pragma unroll
     for (int k = FIRST / 4; k < STOP / 4; ++k)
         sum = __dp4a(reinterpret_cast<const int*>(a)[k], reinterpret_cast<const int*>(b)[k], sum);

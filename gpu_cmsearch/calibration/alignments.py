@@ -4,10 +4,12 @@ import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_cmsearch.calibration.model import Calibration
 from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.chains import Chain
 from gpu_cmsearch.core.errors import InputError, LimitError
@@ -37,6 +39,9 @@ class ColumnComparer:
 
     Args:
         structures, letters: Chains and 3Di strings by id, which tell secondary structure.
+
+    Attributes:
+        shaped: How many of the alignments have one of those.
     """
 
     def __init__(
@@ -50,10 +55,32 @@ class ColumnComparer:
         progress: Progress = silent,
     ) -> None:
         self._terms, self._progress = terms, progress
-        self.ids, self._subjects = _described(alignments, structures or {}, letters or {})
+        self._shapes = structures or {}, letters or {}
+        self.ids, self._subjects, self.shaped = _described(alignments, *self._shapes)
+        if any(self._shapes) and not self.shaped:
+            raise InputError(
+                "No structure, or 3Di string of its length, has the id of an alignment. Those are "
+                f"{examples(self.ids)}, and the others {examples(chain(*self._shapes))}."
+            )
+        if self.shaped:
+            logger.info("Structures tell the states of %s alignments.", f"{self.shaped:,}")
         cells = float(len(self._subjects.rows)) ** 2
         self._backend = get_backend(backend, costs.comparing_columns(cells))
         self._theirs = Side.of(self._subjects, terms, self._backend, asking=False)
+
+    def check(self, calibration: Calibration) -> None:
+        """Refuse a calibration that was not fitted to this comparer's scores."""
+        if lacking := sorted(set(calibration.subjects).difference(self.ids)):
+            raise InputError(
+                f"{len(lacking):,} of the calibration's subjects have no alignment here, such as "
+                f"{lacking[0]}. Give the alignments that it was made from as --against."
+            )
+        if calibration.shaped not in (None, self.shaped):
+            raise InputError(
+                f"The calibration was made with structures for {calibration.shaped:,} alignments, "
+                f"and here {self.shaped:,} have one. Give the same --structures and "
+                "--structure-letters."
+            )
 
     def among(self) -> ScoreMatrix:
         """Return the database's scores against itself, which are symmetric."""
@@ -61,7 +88,7 @@ class ColumnComparer:
 
     def against(self, alignments: Mapping[str, str]) -> ScoreMatrix:
         """Return the scores of other alignments, as queries."""
-        return self._matrix(*_described(alignments, {}, {}), "Comparing alignments")
+        return self._matrix(*_described(alignments, *self._shapes)[:2], "Comparing alignments")
 
     def control(self, name: str, seed: int = 0) -> ScoreMatrix:
         """Return the scores of the database's profiles with their columns shuffled.
@@ -107,7 +134,8 @@ class ColumnComparer:
 
 def _described(
     alignments: Mapping[str, str], chains: Mapping[str, Chain], letters: Mapping[str, str]
-) -> tuple[list[str], Described]:
+) -> tuple[list[str], Described, int]:
+    """Return the ids, the profiles, and how many of those have a structure."""
     check_sequences(alignments)
     ids, families = list(alignments), list(alignments.values())
     if len(ids) > MAX_PAIRED:
@@ -119,20 +147,15 @@ def _described(
                 f"all is {MAX_COMPARED_COLUMNS:,}. Cut it into domains."
             )
     if not (chains or letters):
-        return ids, Described.of(families, predictor())
+        return ids, Described.of(families, predictor()), 0
     own = [chains.get(name) for name in _joined(ids, chains)]
     texts = [letters.get(name, "") for name in _joined(ids, letters)]
     texts = [
         text * (len(text) == len(family)) for text, family in zip(texts, families, strict=True)
     ]
-    if not (count := sum(bool(a or b) for a, b in zip(own, texts, strict=True))):
-        raise InputError(
-            f"No structure, or 3Di string of its length, has the id of an alignment. Those are "
-            f"{examples(ids)}, and the others {examples([*chains, *letters])}."
-        )
-    logger.info("Structures tell the secondary structure of %s alignments.", f"{count:,}")
+    count = sum(bool(a or b) for a, b in zip(own, texts, strict=True))
     known = structure_letters(Sequences.of(families), texts, spell_chains(own))[0]
-    return ids, Described.of(families, predictor(), known)
+    return ids, Described.of(families, predictor(), known), count
 
 
 def _joined(ids: Sequence[str], known: Mapping[str, object]) -> Sequence[str]:

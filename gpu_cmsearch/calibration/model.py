@@ -51,6 +51,7 @@ class Calibration:
         reference_means: <s>_C, the mean score of each of them over the whole database.
         shift: What recentring adds to a query's mean over the calibration set.
         background: Each subject's, in the schemes that have them.
+        shaped: If the scores were made here from alignments, how many of those had a structure.
     """
 
     settings: Settings
@@ -61,6 +62,7 @@ class Calibration:
     reference_means: NDArray[np.float64]
     shift: float
     background: Background | None
+    shaped: int | None = None
 
     def unfitted(self) -> dict[str, str]:
         """Return the subjects that get no E-values, with the reason for each."""

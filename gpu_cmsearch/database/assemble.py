@@ -100,8 +100,9 @@ def assemble(inputs: Inputs, old: Record, progress: Progress) -> Record:
     vectors = load_embeddings(inputs.embeddings)
     letters = load_letters(inputs.structure_letters, progress)
     alignments = load_alignments(inputs.alignments)
-    families = {name: text for name, text in sequences.raw.items() if isinstance(text, Family)}
     fasta, descriptions = _sequences(inputs, names, sequences.raw)
+    both = (*sequences.raw.items(), *fasta.items())
+    families = {name: text for name, text in both if isinstance(text, Family)}
     names.learn(classes.aliases)
     tables = load_hits(
         inputs.sequence_hits, "sequence", inputs.columns[0], inputs.score[0], evalues=False
@@ -196,7 +197,7 @@ def _sequences(
     sequences, descriptions = {}, {}
     for to, (name, residues, description) in zip(ids, records, strict=True):
         names.learnt |= dict.fromkeys(names_in_header(f"{name} {description}"), to)
-        sequences[to] = str(residues)
+        sequences[to] = residues
         if description:
             descriptions[to] = description
     return sequences, descriptions

@@ -66,6 +66,8 @@ def renumbered_columns(
             "out: %s.",
             *(f"{len(others):,}", examples(others)),
         )
+    if families and not own:
+        raise InputError("--alignments holds single sequences, and no alignment.")
     if families:
         logger.info("%s proteins get an alignment.", f"{len(moved):,}")
     return moved

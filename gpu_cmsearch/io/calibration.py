@@ -50,6 +50,8 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
         file.attrs.update(
             format=_FORMAT, version=VERSION, settings=settings, shift=calibration.shift
         )
+        if calibration.shaped is not None:
+            file.attrs["shaped"] = calibration.shaped
         file["ids"] = np.array(calibration.subjects, h5py.string_dtype())
         for name, array in arrays.items():
             file.create_dataset(name, data=array, fletcher32=True)
@@ -100,8 +102,9 @@ def _from_hdf5(file: h5py.File) -> Calibration:
     lengths, means = per_subject("lengths", "means")
     reference, reference_means = file["reference"][:], file["reference_means"][:]
     shift = float(file.attrs["shift"])
+    shaped = int(file.attrs["shaped"]) if "shaped" in file.attrs else None
     return Calibration(
-        settings, subjects, lengths, means, reference, reference_means, shift, background
+        settings, subjects, lengths, means, reference, reference_means, shift, background, shaped
     )
 
 

@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError, LimitError
-from gpu_cmsearch.core.families import Family
+from gpu_cmsearch.core.families import Family, unpack
 from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH, brief, one_line
 from gpu_cmsearch.io.records import NUCLEIC, Aligned, chains, headed, too_long
 from gpu_cmsearch.io.sequence_formats import BARE, FASTA, HMMER, UNREAD, sequence_format
@@ -42,7 +42,7 @@ def read_fasta(path: Path) -> dict[str, str]:
     PIR and a sequence with no header are read too, and folders and archives of files. An
     alignment is its first protein row, and an HMM its consensus, each as a `Family`.
     """
-    return {name: residues for name, residues, _ in _sequences(path, {})}
+    return {name: residues for name, residues, _ in _sequences(path, _Seen())}
 
 
 def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
@@ -50,7 +50,7 @@ def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
 
     Gaps and stops are dropped. Empty records, DNA and exact repeats are skipped with a warning.
     """
-    return map(itemgetter(0, 1), _sequences(path, {}))
+    return map(itemgetter(0, 1), _sequences(path, _Seen()))
 
 
 def read_alignments(*paths: Path | str) -> dict[str, str]:
@@ -62,10 +62,25 @@ def described_records(
     paths: Sequence[Path], aligned: bool = False
 ) -> Iterator[tuple[str, str, str]]:
     """Like `fasta_records`, for several files, and with the rest of each header as one line."""
-    seen: dict[str, int] = {}
+    seen = _Seen()
     for path in paths:
         for name, residues, rest in _sequences(path, seen, aligned):
             yield name, residues, rest and one_line(rest)
+
+
+class _Seen:
+    """By id, the hash of each sequence so far, and the depth of each one's deepest alignment."""
+
+    def __init__(self) -> None:
+        self.hashes: dict[str, int] = {}
+        self.depths: dict[str, float] = {}
+
+    def is_deeper(self, name: str, sequence: str) -> bool:
+        """Note an alignment, and tell whether it is the deepest of its id."""
+        depth = float(unpack(sequence.columns)[1].mean()) if isinstance(sequence, Family) else 1
+        if deeper := depth > self.depths.get(name, 1):
+            self.depths[name] = depth
+        return deeper
 
 
 class _Notes:
@@ -114,27 +129,42 @@ def _too_many(path: Path) -> LimitError:
     return LimitError(f"{path} has more than {MAX_PROTEINS:,} sequences.")
 
 
-def _sequences(
-    path: Path, seen: dict[str, int], aligned: bool = False
-) -> Iterator[tuple[str, str, str]]:
-    """Yield each id, sequence and rest of a header. `seen` has the hash of each id's sequence."""
-    count, some = 0, ""
-    if within := is_collection(Path(path)):
+def _sequences(path: Path, seen: _Seen, aligned: bool = False) -> Iterator[tuple[str, str, str]]:
+    """Yield each id, sequence and rest of a header.
+
+    Of one sequence's alignments in a folder or an archive, the deepest is taken. With `aligned`,
+    one that is deeper than an earlier file's comes under the same id again.
+    """
+    records: Iterable[tuple[str, str, str]]
+    if is_collection(Path(path)):
         from gpu_cmsearch.io.folders import texts_in
-    for text in texts_in(Path(path)) if within else [open_text(path)]:
-        for record in _of_file(text, seen, aligned or within, within):
-            if isinstance(record[1], Family):
-                count, some = count + 1, some or brief(record[0])
-            yield record
+
+        found = dict[str, tuple[str, str, str]]()
+        for text, name in texts_in(Path(path)):
+            for record in _of_file(text, seen, name, seen.hashes if aligned else found):
+                found[record[0]] = record
+        records = found.values()
+    elif aligned:
+        from gpu_cmsearch.io.bare import file_id
+
+        records = _of_file(open_text(path), seen, file_id(Path(path)), seen.hashes)
+    else:
+        records = _of_file(open_text(path), seen, "", ())
+    count, some = 0, ""
+    for record in records:
+        if isinstance(record[1], Family):
+            count, some = count + 1, some or brief(record[0])
+        yield record
     if count:
         what = f"one alignment or HMM, {some}" if count == 1 else f"{count:,} alignments or HMMs"
         logger.info("%s holds %s.", path, what)
 
 
 def _of_file(
-    text: Text, seen: dict[str, int], aligned: bool, within: bool
+    text: Text, met: _Seen, own_id: str, replaceable: Container[str]
 ) -> Iterator[tuple[str, str, str]]:
-    """Read one file, which may be `within` a folder or an archive."""
+    """Read one file. If it has an `own_id`, gaps make an alignment, which may take that id."""
+    seen, aligned, again = met.hashes, bool(own_id), False
     path, notes, before = text.path, _Notes(text.path), len(seen)
     records, is_alignment = _records(text, aligned)
     if not is_alignment and can_reopen(path) and path.stat().st_size > MAX_PROTEINS:
@@ -151,11 +181,14 @@ def _of_file(
             notes.skip(name, _MARKED_NUCLEIC)
             continue
         residues = body.replace("\n", "")
-        if is_alignment and name.lower() in _NO_NAMES and within:
-            from gpu_cmsearch.io.bare import stem_id
-
-            name = text.check_id(line, stem_id(path))
-        if is_alignment and name.isdecimal() and (name in seen or f"{name}_1" in seen):
+        if is_alignment and name.lower() in _NO_NAMES and own_id:
+            name = text.check_id(line, own_id)
+        if (
+            is_alignment
+            and not own_id
+            and name.isdecimal()
+            and (name in seen or f"{name}_1" in seen)
+        ):
             name = _renamed(text, name)
         found: Iterable[tuple[str, str]] = ((name, residues),)
         if not (residues.isascii() and residues.encode().isalpha()):
@@ -175,15 +208,26 @@ def _of_file(
                 if len(seen) == MAX_PROTEINS:
                     raise _too_many(path)
                 seen[name] = hash(residues)
+                met.is_deeper(name, residues)
                 yield name, residues, rest
             elif seen[name] == hash(residues):
-                notes.skip(name, _REPEAT)
+                again, deeper = True, met.is_deeper(name, residues)
+                if deeper and name in replaceable:
+                    yield name, residues, rest
+                elif deeper:
+                    raise text.error(
+                        line,
+                        f"{brief(name)} came earlier, with a shallower alignment or none: give "
+                        "only one of the two.",
+                    )
+                elif name not in met.depths or name not in replaceable:
+                    notes.skip(name, _REPEAT)
             else:
                 also = ", here or in an earlier file" if before else ""
                 raise text.error(
                     line, f"the id {brief(name)} is used twice{also}, for different sequences."
                 )
-    if len(seen) == before and _REPEAT not in notes.skipped:
+    if len(seen) == before and not again:
         why = f" ({notes.skips()})" if notes.skipped else ""
         raise InputError(f"{path} has no protein sequence{why}.")
     notes.tell(len(seen) - before)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _BY_MODEL = "# Model-labelled by gpu-cmsearch. The other pairs of these proteins are dissimilar."
+_HEADER = "query\ttarget\trelation\tsource\tscore"  # By which such a table is known.
 _COLUMNS = {
     "query": ("id1", "protein1", "domain1", "first", "a"),
     "target": ("subject", "id2", "protein2", "domain2", "second", "b"),
@@ -42,7 +43,7 @@ def read_relations(path: Path, unlisted: Relation = Relation.UNKNOWN) -> PairRel
     def is_data(cells: list[str]) -> bool:
         return column_key(cells[2]) in _WORDS
 
-    if by_model := any(_BY_MODEL[2:] in line for line in peek(path)[:5]):
+    if by_model := any(column_key(line) == column_key(_HEADER) for line in peek(path)):
         logger.info("The relations in %s are model-labelled.", path)
     pairs = []
     for line, cells in read_table(path, _COLUMNS, is_data=is_data):
@@ -56,7 +57,7 @@ def read_relations(path: Path, unlisted: Relation = Relation.UNKNOWN) -> PairRel
 
 def relation_lines(blocks: "Iterable[LabelledPairs]") -> Iterator[str]:
     """Yield the labeller's table as text."""
-    yield f"{_BY_MODEL}\nquery\ttarget\trelation\tsource\tscore\n"
+    yield f"{_BY_MODEL}\n{_HEADER}\n"
     sources = "superfamily", "model"
     words = [relation.name.lower() for relation in Relation]
     for block in blocks:

@@ -26,6 +26,8 @@ from gpu_cmsearch.similarity.matching import Gauged, Jobs, Located, Matcher, Res
 _RESCORED_SHARE, _FEWEST_RESCORED = 0.02, 200
 _OF_CONSENSUS, _MIXED_SPREAD = 0.25, 0.94  # Its share of the mix, and the spread of that.
 _WEAKEST = 0.01  # In a small database, hits are kept up to this P-value, or to the E-value listed.
+# A long subject is scaled as a whole, so any domain that is unlike the rest stands out by chance.
+_LONG, _LONG_STRETCH = 300, 0.3
 _LEEWAY = 0.5  # In z. A pair that is no further below the weakest hit is traced.
 
 
@@ -80,7 +82,7 @@ class FamilyMatcher(Matcher):
         xp, share = self._backend.xp, _FEWEST_RESCORED / len(self.subjects)
         share = min(max(_RESCORED_SHARE, share, self.weakest), 1)
         query, subject, plain = self._base.screened(queries, digests, share, exact=True)
-        self._theirs = self._base.features.side(np.unique(to_host(subject)), self._backend)
+        self._theirs = self._base.features.side(np.unique(to_host(subject)))
         score = self._pairs(queries, query, subject, subject).scores(self._backend)
         z = self._mixed(queries, query, subject, score, plain.astype(np.int32))
         kept = xp.flatnonzero(z >= z_of(self.weakest) - _LEEWAY)
@@ -132,7 +134,8 @@ class FamilyMatcher(Matcher):
         assert isinstance(queries, GaugedColumns)
         fits, theirs = queries.fits[query], self.subjects.backgrounds[subject]
         spread = self._base.laws(queries, query, subject)[1] / queries.backgrounds[query, 1]
-        return usual_column_scores(fits, theirs), fits[:, 1] * spread
+        longer = self._backend.xp.log(self.tables.lengths[subject].clip(_LONG) / _LONG)
+        return usual_column_scores(fits, theirs), fits[:, 1] * spread * (1 + _LONG_STRETCH * longer)
 
     def _mixed(
         self, queries: Gauged, query: Array, subject: Array, score: Array, plain: Array

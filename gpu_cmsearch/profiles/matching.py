@@ -135,7 +135,7 @@ class ProfileMatcher(Matcher):
     @cached_property
     def features(self) -> Features:
         """Those of the profiles' columns."""
-        return Features(self._described, Terms(), asking=False)
+        return Features(self._described, Terms(), self.backend, asking=False)
 
     @cached_property
     def panel_side(self) -> Side:

@@ -14,6 +14,7 @@ Ours were fitted by `python -m bench.column_weights`.
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,7 +86,10 @@ class Described:
         cls, sequences: Sequence[str], model: Predictor, letters: NDArray | None = None
     ) -> "Described":
         """Make each profile from its own alignment alone. `letters` only tell the states."""
-        known = Relatives.alone(mask(Sequences.of(sequences)), columns_of(sequences))
+        plain, columns = Sequences.of(sequences), columns_of(sequences)
+        filled = np.flatnonzero((plain.codes == UNKNOWN) & columns[:, :UNKNOWN].any(axis=1))
+        plain.codes[filled] = columns[filled, :UNKNOWN].argmax(axis=1)
+        known = Relatives.alone(mask(plain), columns)
         rows = scores(known, fitted(), apart=True)
         with one_blas_thread():
             return cls(known.sequences, rows, chances(rows, known, model, letters), known.columns)
@@ -113,46 +117,51 @@ class Side:
 
     @classmethod
     def of(cls, profiles: Described, terms: Terms, backend: Backend, *, asking: bool) -> "Side":
-        return Features(profiles, terms, asking).side(np.arange(len(profiles)), backend)
+        return Features(profiles, terms, backend, asking).side(np.arange(len(profiles)))
 
 
 class Features:
-    """Makes a `Side` on the host, each profile's part when it is first wanted."""
+    """Fills a `Side`, with each profile's part when it is first wanted."""
 
-    def __init__(self, profiles: Described, terms: Terms, asking: bool) -> None:
-        self._profiles, self._terms, self._asking = profiles, terms, asking
-        size, count = len(profiles.rows), len(profiles)
-        features, places = np.zeros((size, FEATURES), np.int8), np.arange(size, dtype=np.int32)
-        moments = (np.zeros((count, width), np.int16) for width in (FEATURES, len(_UPPER[0])))
-        self._side = Side(Columns(features, places, profiles.sequences.starts), *moments)
-        self._made, self._lock = np.zeros(count, bool), threading.Lock()
+    def __init__(self, profiles: Described, terms: Terms, backend: Backend, asking: bool) -> None:
+        self._profiles, self._terms, self._xp, self._asking = profiles, terms, backend.xp, asking
+        xp, size, count = backend.xp, len(profiles.rows), len(profiles)
+        features, places = xp.zeros((size, FEATURES), np.int8), xp.arange(size, dtype=np.int32)
+        moments = (xp.zeros((count, width), np.int16) for width in (FEATURES, len(_UPPER[0])))
+        columns = Columns(features, places, xp.asarray(profiles.sequences.starts))
+        self._side, self._made = Side(columns, *moments), np.zeros(count, bool)
+        self._lock = threading.Lock()
 
-    def side(self, wanted: NDArray, backend: Backend) -> Side:
+    def side(self, wanted: NDArray) -> Side:
+        side, sequences = self._side, self._profiles.sequences
         with self._lock, one_blas_thread():
             wanted = wanted[~self._made[wanted]]
-            parts = split(self._profiles.sequences.lengths[wanted] + 1, _BLOCK_ROWS)
-            for _ in thread_map(self._make, (wanted[part] for part in parts)):
-                pass
+            parts = [wanted[part] for part in split(sequences.lengths[wanted] + 1, _BLOCK_ROWS)]
+            for numbers, made in zip(parts, thread_map(self._make, parts), strict=True):
+                places = expand(sequences.starts, numbers)[1], numbers
+                at, own, *values = to_device((*places, *made), self._xp)
+                side.columns.features[at], side.means[own], side.products[own] = values
             self._made[wanted] = True
-            return to_device(self._side, backend.xp)
+        return side
 
-    def _make(self, numbers: NDArray) -> None:
-        own, terms, side = self._profiles, self._terms, self._side
-        starts, codes, features = own.sequences.starts, own.sequences.codes, side.columns.features
+    def _make(self, numbers: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        own, terms = self._profiles.select(numbers), self._terms
+        starts, codes = own.sequences.starts, own.sequences.codes
         odds = np.arange(256).astype(np.int8)[:, None] / UNITS
         tables = SHARES * np.exp(terms.sharpness * odds), SHARES * np.exp(odds) * odds
         seen = np.zeros((0, WIDTH), np.uint8) if own.columns is None else own.columns
         weights = terms.observed, terms.conservation, _OF_STATES * terms.structure**0.5
-        _features(numbers, starts, own.rows, own.states, codes, seen, *tables, *weights, features)
+        features: NDArray = np.zeros((len(codes), FEATURES), np.int8)
+        _features(starts, own.rows, own.states, codes, seen, *tables, *weights, features)
+        features = features if self._asking else np.ascontiguousarray(features[:, _SWAPPED])
+        means, products = np.zeros((len(own), FEATURES)), np.zeros((len(own), len(_UPPER[0])))
+        for number, (first, stop) in enumerate(pairwise(starts.tolist())):
+            if len(shown := features[first:stop][codes[first:stop] != UNKNOWN].astype(np.float64)):
+                means[number] = _OF_MEANS * shown.mean(axis=0)
+                products[number] = (shown.T @ shown)[_UPPER] / len(shown)
         # Each product of two different features stands for two cells of a symmetric matrix.
-        twice = 1 + self._asking * (_UPPER[0] != _UPPER[1])
-        for number in numbers.tolist():
-            span = slice(starts[number], starts[number + 1])
-            if not self._asking:
-                features[span] = features[span].take(_SWAPPED, axis=1)
-            if len(shown := features[span][codes[span] != UNKNOWN].astype(np.float64)):
-                side.means[number] = np.rint(_OF_MEANS * shown.mean(axis=0))
-                side.products[number] = np.rint((shown.T @ shown)[_UPPER] / len(shown)) * twice
+        products = np.rint(products) * (1 + self._asking * (_UPPER[0] != _UPPER[1]))
+        return features, np.rint(means).astype(np.int16), products.astype(np.int16)
 
 
 def paired(
@@ -180,7 +189,6 @@ def paired(
 
 @allocating_kernel
 def _features(
-    numbers: NDArray,
     starts: NDArray,
     rows: NDArray,
     states: NDArray,
@@ -194,7 +202,7 @@ def _features(
     out: NDArray,
 ) -> None:
     """Write f, w and the two leanings. The tables are by a score's byte and its amino acid."""
-    for number in numbers:
+    for number in range(len(starts) - 1):
         first, length = starts[number], starts[number + 1] - starts[number]
         totals, nats = np.zeros(length), np.zeros(length)
         for place in range(length):

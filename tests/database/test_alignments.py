@@ -63,6 +63,11 @@ def test_unrelated_alignments_get_the_hits_that_their_evalues_promise(db, tmp_pa
     assert 4 <= (found <= 0.3).sum() <= 2 * 0.3 * len(junk)
 
 
+def test_an_unknown_residue_of_the_first_row_is_filled_in(db, tmp_path):
+    rows = remote(np.random.default_rng(4), TARGETS["t03"], 0.5)
+    assert direct_evalues(db, read(tmp_path, {"q": ["X" * len(rows[0]), *rows]}))[0, 3] < 1e-6
+
+
 def test_one_row_gives_the_hits_of_its_sequence(db, tmp_path):
     text = remote(np.random.default_rng(4), TARGETS["t03"], 0.5)[0]
     expected = db.search({"q": text})
@@ -141,8 +146,21 @@ def test_alignments_supply_the_sequences_that_a_database_lacks(tmp_path, cli):
         "query target evalue\n" + "".join(f"{n} {n} 0\n" for n in codes)
     )
     path = tmp_path / "db.h5"
+    with build(path, sequences=tmp_path / "in", structure_hits=tmp_path / "hits.tsv") as built:
+        assert built.describe()["Database"]["stored alignments"] == len(codes)
     cli("build", path, "--alignments", tmp_path / "in", "--structure-hits", tmp_path / "hits.tsv")
     with cm.Database.open(path) as built:
         assert built.describe()["Database"]["stored alignments"] == len(codes)
         found = hits_only(built.search(tmp_path / "in", top=1))
     assert found["target"].to_pylist() == list(codes)
+
+
+def test_long_subjects_get_no_more_chance_hits(shared, tmp_path):
+    """The subjects are twelve real domains each, and the queries real alignments backwards."""
+    folder, rng = shared / "data/scop40", np.random.default_rng(1)
+    real = list(read_alignments(folder / "alignments.tar.gz").items())[::10]
+    queries = {name: Family.packed(family[::-1], family.columns[::-1]) for name, family in real}
+    domains = rng.permutation(list(read_alignments(folder / "sequences.fasta.gz").values()))
+    long = {name: "".join(domains[12 * n : 12 * n + 12]) for n, name in enumerate(TARGETS)}
+    with build(tmp_path / "db.h5", sequences=long) as built:
+        assert (direct_evalues(built, queries) <= 0.1).sum() <= 0.2 * len(queries)

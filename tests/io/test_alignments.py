@@ -15,10 +15,10 @@ from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.families import has_relatives, unpack
 from gpu_cmsearch.core.sequences import AMINO_ACIDS
 from gpu_cmsearch.io.alignments import rows as rows_module
-from gpu_cmsearch.io.fasta import is_fasta, read_alignments, read_fasta
+from gpu_cmsearch.io.fasta import described_records, is_fasta, read_alignments, read_fasta
 from gpu_cmsearch.io.query_kinds import holds_structures
 from tests.support.families import a3m_text, clustal_text, diverged, stockholm_text
-from tests.support.proteins import random_sequence
+from tests.support.proteins import random_sequence, write_text
 
 RNG = np.random.default_rng(1)
 ROWS = diverged(RNG, random_sequence(RNG, 70), 8)
@@ -214,6 +214,43 @@ def test_a_predictors_download_is_its_structures_and_a_cut_archive_an_error(tmp_
         read_alignments(path)
     with pytest.raises(InputError, match="holds no alignment"):
         read_alignments(tmp_path)
+
+
+def test_a_proteins_deepest_alignment_is_taken_and_named_by_its_folder(tmp_path):
+    other = [row[::-1] for row in ROWS]
+    for name, text in {
+        "a/a.fasta": f">a\n{ROWS[0]}\n",
+        "a/msas/few.a3m": a3m_text("query", ROWS[:2]),
+        "a/msas/many.a3m": a3m_text("query", ROWS),
+        "b/msas/few.a3m": a3m_text("query", other),
+        "b/msas/many.a3m": a3m_text("query", other[:3]),
+        "c.a3m": a3m_text("101", ROWS),
+        "c_env/uniref.a3m": a3m_text("101", ROWS[:2]),
+    }.items():
+        write_text(tmp_path / name, text)
+    found = read_fasta(tmp_path)
+    assert sorted(found) == ["a", "b", "c"]
+    np.testing.assert_array_equal(found["a"].columns, found["c"].columns)
+    np.testing.assert_array_equal(found["b"].columns[::-1], found["c"].columns)
+    files = [tmp_path / "a/a.fasta", write_text(tmp_path / "a.sto", stockholm_text("a", ROWS))]
+    assert has_relatives(read_alignments(*files)["a"])
+    with pytest.raises(InputError, match="a came earlier"):
+        list(described_records(files))
+
+
+def test_a_folder_of_hits_or_of_fasta_is_told_by_what_it_holds(tmp_path):
+    write_text(tmp_path / "hits/result.aln", "a\tb\t1e-5\n")
+    write_text(tmp_path / "plain/one.fa", f">a\n{ROWS[0]}\n")
+    write_text(tmp_path / "plain/README.txt", "notes")
+    assert (is_fasta(tmp_path / "hits"), is_fasta(tmp_path / "plain")) == (False, True)
+
+
+def test_a_fragment_as_the_first_row(write, caplog):
+    text = stockholm_text("part", ["-" * 50 + ROWS[0][50:], *ROWS])
+    assert read_fasta(write(text)) == {"part": ROWS[0][50:]}
+    assert "has only 29% of" in caplog.text
+    published = text.replace("\n\n", "\n#=GF ID Trx\n#=GF AC PF00085.1\n", 1)
+    assert read_fasta(write(published)) == {"Trx": ROWS[0]}
 
 
 def test_a_deep_alignment(write):

@@ -12,6 +12,7 @@ from gpu_cmsearch.io.fasta import read_alignments
 from gpu_cmsearch.io.hits import read_hits
 from tests.support.databases import rows
 from tests.support.families import write_families
+from tests.support.proteins import write_fasta
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +66,6 @@ def test_the_commands(folder, tmp_path, cli):
     found = sorted(rows(read_hits([tmp_path / "e.tsv"], side="sequence")[0]), key=lambda r: r[2])
     assert {target for _, target, _ in found[:3]} == {"f3_m0", "f3_m1", "f3_m2"}
     assert "--against" in cli("calibrate", folder / "in/f3_m0.a3m", *using, status=1).stderr
+    letters = {name: "V" * len(text) for name, text in read_alignments(folder / "in").items()}
+    letters = "--structure-letters", write_fasta(tmp_path / "3di.fasta", letters)
+    assert "Give the same" in cli("calibrate", folder / "in", *using, *letters, status=1).stderr

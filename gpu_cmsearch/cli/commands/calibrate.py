@@ -162,15 +162,14 @@ def command(
         names = names if len(set(names)) == len(names) else list(map(str, decoys))
         opened = partial(open_scores, columns=columns, score=score)
         shuffled = [stack.enter_context(opened(path)) for path in decoys]
+        shaped = None
         if holds_alignments(scores):
             from gpu_cmsearch.calibration.alignments import CONTROLS
 
             comparer = _comparer(against or scores, *shapes, backend, progress)
-            if stored and (lacking := sorted(set(stored.subjects).difference(comparer.ids))):
-                raise InputError(
-                    f"{len(lacking):,} of the calibration's subjects have no alignment here, such "
-                    f"as {lacking[0]}. Give the alignments that it was made from as --against."
-                )
+            if stored:
+                comparer.check(stored)
+            shaped = comparer.shaped
             matrix = comparer.against(read_alignments(scores)) if against else comparer.among()
             if not decoys and (scheme == Scheme.DECOY or (assess and not scheme)):
                 names = list(CONTROLS if assess else CONTROLS[:1])
@@ -202,7 +201,7 @@ def command(
                 backend=backend,
                 progress=progress,
             )
-            write_calibration(output, fitted)
+            write_calibration(output, replace(fitted, shaped=shaped))
             note(f"Wrote {output}: {len(fitted.subjects):,} subjects, scheme {settings.name}.")
         if not assess:
             return

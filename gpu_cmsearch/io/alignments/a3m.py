@@ -143,6 +143,8 @@ class _Alignment:
             yield line, header, body, []  # Its fault is that of any sequence.
             return
         if ":" in body or len(self._ends) <= 2:
+            if "-" in body:
+                rows.check_first(header)
             parts = [self._signs(part) for part in body.split(":")]
             starts = [0, *accumulate(len(cells_of(part, True)) + 1 for part in parts)]
         else:

@@ -21,6 +21,7 @@ class _Alignment:
         self._text = text
         self.rows: dict[tuple[str, int], tuple[int, bytearray]] = {}
         self.block: Counter[str] = Counter()
+        self.fields: dict[str, str] = {}
         self._notes: dict[str, tuple[int, str]] = {}
         self._descriptions: dict[str, str] = {}
         self._cells = self._residues = 0
@@ -55,8 +56,18 @@ class _Alignment:
             at, cells = self.rows.pop(key)
             rows.add(at, key[0], bytes(cells))
         rows.notes, body = self._notes, first.decode()
-        families = [rows.family(body)] if body.strip("-") and ":" not in body else []
-        return line, f"{name} {self._descriptions.get(name, '')}", body, families
+        header = f"{name} {self._descriptions.get(name, '')}"
+        if "AC" in self.fields and rows.width:  # A published family, whose first row is any member.
+            header = f"{self.fields.get('ID', self.fields['AC'])} {self.fields.get('DE', '')}"
+            body = rows.filled()[1]
+        else:
+            rows.check_first(name)
+        return (
+            line,
+            header,
+            body,
+            [rows.family(body)] if body.strip("-") and ":" not in body else [],
+        )
 
 
 def records(text: Text, form: str) -> Iterator[Aligned]:
@@ -82,6 +93,8 @@ def records(text: Text, form: str) -> Iterator[Aligned]:
         elif line.startswith("#"):
             if words[0] == "#=GS" and words[2:3] == ["DE"]:
                 found.describe(words[1], " ".join(words[3:]))
+            elif words[0] == "#=GF" and words[2:] and words[1] in ("ID", "AC", "DE"):
+                found.fields.setdefault(words[1], " ".join(words[2:]))
         elif started and len(words) > 1:
             found.add(number, *words)
         elif started:

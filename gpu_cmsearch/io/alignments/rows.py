@@ -1,5 +1,6 @@
 """The rows of one alignment, whatever its format, and the family that they make."""
 
+import logging
 import re
 import string
 
@@ -18,6 +19,9 @@ CONSENSUS = re.compile(r"(?:\S*[_-])?consensus(?:[/_]\S*)?(?:\s|$)", re.IGNORECA
 SURE = 0.95
 """The chance of a state that was read off a structure."""
 
+logger = logging.getLogger(__name__)
+
+_SAMPLED_ROWS, _LEAST_COVERED = 2000, 0.7
 _SPACING = (string.whitespace + string.digits + "*\0").encode() + b"\xc2\xa0"
 _INSERTIONS = string.ascii_lowercase.encode() + b"."
 _GAPS = bytes.maketrans(b".~_", b"---")
@@ -77,6 +81,25 @@ class Rows:
         """Return the cells of the first row that has a residue between two columns, or ""."""
         rows = (self._cells[at + start : at + end] for at in range(0, len(self._cells), self.width))
         return next((row.decode() for row in rows if row.strip(b"-")), "")
+
+    def filled(self) -> tuple[float, str]:
+        """Return the share of the well-filled columns in which the first row has a residue.
+
+        Also return the cells of the row that has the most of them.
+        """
+        cells = np.frombuffer(self._cells, np.uint8).reshape(self.count, self.width)[:_SAMPLED_ROWS]
+        present = cells != ord("-")
+        counts = present[:, present.mean(axis=0) >= 0.5].sum(axis=1)
+        return counts[0] / max(counts.max(), 1), cells[counts.argmax()].tobytes().decode()
+
+    def check_first(self, name: str) -> None:
+        """Warn if the first row is a fragment."""
+        if self.count > 2 and self.width and (share := self.filled()[0]) < _LEAST_COVERED:
+            logger.warning(
+                "%s: the first row, %s, has only %s of the well-filled columns, and the "
+                "others are left out. To use them, put a whole sequence first.",
+                *(self._text.path, _first_word(name), f"{share:.0%}"),
+            )
 
     def family(self, first: str, start: int = 0) -> Family:
         """Return the family of the residues of `first`, whose cells begin at the column `start`.
