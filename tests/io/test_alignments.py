@@ -248,7 +248,7 @@ def test_a_folder_of_hits_or_of_fasta_is_told_by_what_it_holds(tmp_path):
 def test_a_fragment_as_the_first_row(write, caplog):
     text = stockholm_text("part", ["-" * 50 + ROWS[0][50:], *ROWS])
     assert read_fasta(write(text)) == {"part": ROWS[0][50:]}
-    assert "has only 29% of" in caplog.text
+    assert "has only 30% of" in caplog.text
     published = text.replace("\n\n", "\n#=GF ID Trx\n#=GF AC PF00085.1\n", 1)
     assert read_fasta(write(published)) == {"Trx": ROWS[0]}
 

@@ -18,8 +18,9 @@ from tests.support import proteins
 from tests.support.databases import evalues, tm_scores
 
 ROLES = (
-    "sequence_hits structure_hits sequences structures structure_letters labels links id_map "
-    "embeddings columns score sequence_columns structure_columns sequence_score structure_score"
+    "sequence_hits structure_hits sequences structures structure_letters alignments labels links "
+    "id_map embeddings columns score sequence_columns structure_columns sequence_score "
+    "structure_score"
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 from gpu_cmsearch.core.limits import MAX_SEQUENCE_LENGTH
-from gpu_cmsearch.io.alignments.rows import CONSENSUS, PREDICTION, Rows, cells_of
+from gpu_cmsearch.io.alignments.rows import CONSENSUS, PREDICTION, AlignedRows, cells_of
 from gpu_cmsearch.io.records import Aligned, Record, chains, headed
 from gpu_cmsearch.io.text import Block, Text
 
@@ -112,12 +112,12 @@ class _Alignment:
     """
 
     def __init__(self, text: Text, lengths: re.Match[str] | None, insertions: bool) -> None:
-        self._text, self._insertions, self.rows = text, insertions, Rows(text)
+        self._text, self._insertions, self.rows = text, insertions, AlignedRows(text)
         self._ends = [0, *accumulate(map(int, lengths[1].split(",") if lengths else ()))]
         self._first: Record | None = None
         self.consensus: Record | None = None  # It serves where there is no other row.
         self.coming: dict[str, tuple[int, str]] = {}
-        self.after: Rows | None = None
+        self.after: AlignedRows | None = None
 
     def add(self, row: Record, cells: bytes) -> None:
         if self._first is None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpu_cmsearch.core.errors import InputError
 from gpu_cmsearch.core.limits import MAX_SEQUENCE_LENGTH
-from gpu_cmsearch.io.alignments.rows import CONSENSUS, PREDICTION, Rows, cells_of, check_size
+from gpu_cmsearch.io.alignments.rows import CONSENSUS, PREDICTION, AlignedRows, cells_of, check_size
 from gpu_cmsearch.io.records import Aligned, too_long
 from gpu_cmsearch.io.sequence_formats import CLUSTAL, STOCKHOLM
 from gpu_cmsearch.io.text import Text
@@ -51,7 +51,7 @@ class _Alignment:
         return check_size(self._text, line, len(self.rows), self._cells)
 
     def record(self) -> Aligned:
-        rows, ((name, _), (line, first)) = Rows(self._text), next(iter(self.rows.items()))
+        rows, ((name, _), (line, first)) = AlignedRows(self._text), next(iter(self.rows.items()))
         for key in list(self.rows):
             at, cells = self.rows.pop(key)
             rows.add(at, key[0], bytes(cells))

@@ -46,7 +46,7 @@ def states_of(letters: str, chances: NDArray | float) -> NDArray[np.float64]:
     return np.where(named, chances, (1 - chances) / 2) * named.any(axis=1, keepdims=True)
 
 
-class Rows:
+class AlignedRows:
     """Rows of one width.
 
     Attributes:
