@@ -13,6 +13,7 @@ import subprocess
 import tarfile
 import tempfile
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -74,12 +75,36 @@ class Judge:
             self.rows.append([half, name, *(f"{figure:.3f}" for figure in found)])
 
     def add_direct(self, name, db, queries):
-        [pairs] = db.read_queries(queries).pairs
-        ends = [list(queries)[i] for i in pairs.query], [db.ids[i] for i in pairs.target]
-        self.add(name, *ends, pairs.evalues(len(db)))
+        self.add(name, *zip(*direct_hits(db, queries), strict=True))
 
     def print(self):
         print_table(["Queries", "Method", *HEADS], sorted(self.rows, key=lambda r: r[0]), left=2)
+
+
+def direct_hits(db, queries):
+    [pairs], names = db.read_queries(queries).pairs, list(queries)
+    ends = [names[i] for i in pairs.query], [db.ids[i] for i in pairs.target]
+    return list(zip(*ends, pairs.evalues(len(db)), strict=True))
+
+
+def self_hits(names):
+    return Hits.from_rows("evalue", [(name, name, 1e-50) for name in names])
+
+
+def held_out(families, codes, scratch):
+    """Let `build` compare the sequences, as it does by default, with a quarter left out in turn."""
+    names, found = list(families), []
+    part, judge = np.random.default_rng(1).permutation(len(names)) % 4, Judge(codes, names, names)
+    judge.relation[part[:, None] == part] = Relation.UNKNOWN
+    for number in range(4):
+        asked = {name: families[name] for name in compress(names, part == number)}
+        rest = {name: family for name, family in families.items() if name not in asked}
+        with Database.build(
+            scratch / "part.h5", alignments=rest, structure_hits=self_hits(rest)
+        ) as db:
+            found += direct_hits(db, asked)
+    judge.add("gpu-cmsearch", *zip(*found, strict=True))
+    return judge
 
 
 def unpacked(data, scratch):
@@ -93,12 +118,12 @@ def peer(data, scratch):
     folder, threads = unpacked(data, scratch), thread_count()
     families = read_alignments(folder)
     names = list(families)
-    own = Hits.from_rows("evalue", [(name, name, 1e-50) for name in names])
+    own = self_hits(names)
     judge, path = Judge(scop.labels(data), names, names), scratch / "db.h5"
     with Database.build(path, alignments=folder, sequence_hits=own, structure_hits=own) as db:
         judge.add_direct("gpu-cmsearch", db, families)
         judge.add_direct("first sequences", db, {n: str(family) for n, family in families.items()})
-    run("search", path, folder / f"{names[0]}.a3m")  # Compiles whatever is left.
+    run("search", path, folder)  # Compiles whatever is left.
     ours = run("search", path, folder, "-o", scratch / "hits.tsv")
 
     def tool(line):
@@ -127,6 +152,10 @@ def peer(data, scratch):
         evalue,
         np.array(chance) - 1e-6 * np.log(np.clip(evalue, 1e-300, None)),
     )
+    judge.print()
+    print("With the database's sequences compared, and only pairs of two quarters judged:")
+    judge = held_out(families, scop.labels(data), scratch)
+    judge.add("hhsearch, by E-value", query, target, evalue)
     judge.print()
     print(f"{threads} threads. gpu-cmsearch: {ours}. hhsearch: {theirs}.")
     print(f"That is {theirs.seconds / ours.seconds:.1f} times as fast.")
