@@ -3,13 +3,11 @@
 The parts:
     schemes   the table of schemes on scores4147.h5, by the default fit and by the paper's
     mixtures  the time to fit all of its pair mixtures, and their agreement with SciPy
-    decoys    the shuffled controls, which need proteins that can be scored anew (needs PyOpal)
 """
 
 import argparse
 from pathlib import Path
 
-import h5py
 import numpy as np
 from scipy.stats import gumbel_r
 
@@ -17,22 +15,13 @@ from gpu_cmsearch.calibration.assess import assess, paper_schemes
 from gpu_cmsearch.calibration.fit import calibrate
 from gpu_cmsearch.calibration.relations import LabelRelations
 from gpu_cmsearch.calibration.schemes import Fitting, Settings
-from gpu_cmsearch.calibration.scores import ScoreMatrix
 from gpu_cmsearch.core.labels import Relation
-from gpu_cmsearch.io.fasta import read_fasta
 from gpu_cmsearch.io.labels import read_labels
 from gpu_cmsearch.io.score_matrix import open_scores
 from gpu_cmsearch.report.backgrounds import figures
 from gpu_cmsearch.report.figure import save_figure
-from gpu_cmsearch.runtime.threads import thread_map
 from gpu_cmsearch.runtime.timing import timed
 from gpu_cmsearch.statistics.mixture import fit_mixtures, tabulate
-
-DECOY_PROTEINS = 1500
-# PyOpal takes 26 letters, which leaves eight groups of residues for each of three states.
-GROUPS = ("LVIMC", "AG", "ST", "P", "FYW", "EDNQ", "KR", "H")
-LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWX"
-COIL, HELIX, STRAND = range(3)
 
 
 def scop40(data):
@@ -41,9 +30,10 @@ def scop40(data):
         return matrix, LabelRelations(read_labels(folder / "labels.tsv"))
 
 
-def report(matrix, labels, plots, decoys=None):
+def schemes(data, plots):
+    matrix, labels = scop40(data)
     for preset in ("sensitive", "paper"):
-        found = assess(matrix, labels, paper_schemes(Fitting.preset(preset)), decoys=decoys)
+        found = assess(matrix, labels, paper_schemes(Fitting.preset(preset)))
         print(f"\n{preset:20}  ROC50   error   ROC1   false hits at E = 0.01, 0.1, 1, 10; by class")
         for name, r in found.results.items():
             false = "".join(f"{r.false_hits_at(evalue):7.2f}" for evalue in (0.01, 0.1, 1, 10))
@@ -52,10 +42,6 @@ def report(matrix, labels, plots, decoys=None):
             print(f"{name:20}  {rocs}{false}  {classes}", flush=True)
         for stem, figure in figures(found) if plots else ():
             save_figure(figure, plots / f"{preset}-{stem}.png")
-
-
-def schemes(data, plots):
-    report(*scop40(data), plots)
 
 
 def mixtures(data, plots):
@@ -80,54 +66,8 @@ def mixtures(data, plots):
     )
 
 
-def secondary_structure(xyz):
-    """Call each residue by the distance between the C-alphas two before and two after it."""
-    span = np.linalg.norm(xyz[4:] - xyz[:-4], axis=1)
-    return np.pad(np.select([span < 7, span > 12], [HELIX, STRAND], COIL), 2)
-
-
-def decoys(data, plots):
-    """Smith-Waterman on residue groups and secondary structure, for a sample of cath10k."""
-    import pyopal
-    from scoring_matrices import ScoringMatrix
-
-    folder, rng = data / "data" / "cath10k", np.random.default_rng(0)
-    sequences = read_fasta(folder / "sequences.fasta.gz")
-    with h5py.File(folder / "ca.h5") as file:
-        names, offsets, xyz = file["ids"].asstr()[:], file["offsets"][:], file["xyz_tenths"][:] / 10
-    picked = rng.choice(len(names), DECOY_PROTEINS, replace=False)
-    ids = names[picked].tolist()
-    group = {residue: i for i, members in enumerate(GROUPS) for residue in members}
-    residues = [np.array([group.get(r, group["A"]) for r in sequences[name]]) for name in ids]
-    states = [secondary_structure(xyz[offsets[i] : offsets[i + 1]]) for i in picked]
-    shuffled = [rng.permutation(r) for r in residues]
-
-    blosum = ScoringMatrix.from_name("BLOSUM62")
-    by_group = [[np.mean([blosum[x, y] for x in a for y in b]) for b in GROUPS] for a in GROUPS]
-    by_state = np.where(np.eye(3), 1, -1)
-    table = np.kron(np.rint(by_group), np.ones((3, 3))) + np.tile(by_state, (len(GROUPS),) * 2)
-    aligner = pyopal.Aligner(ScoringMatrix(table.tolist(), alphabet=LETTERS), 11, 1)
-
-    def spell(groups, states):
-        return ["".join(LETTERS[i] for i in 3 * g + s) for g, s in zip(groups, states, strict=True)]
-
-    database = pyopal.Database(spell(residues, states), aligner.alphabet)
-    lengths = np.array([len(r) for r in residues])
-
-    def against_database(queries):
-        rows = thread_map(lambda q: [hit.score for hit in aligner.align(q, database)], queries)
-        return ScoreMatrix(np.array(list(rows)), ids, ids, lengths, lengths)
-
-    controls = {
-        "SS kept": against_database(spell(shuffled, states)),
-        "all coil": against_database(spell(shuffled, [COIL] * len(ids))),
-    }
-    labels = LabelRelations(read_labels(folder / "labels.tsv"))
-    report(against_database(spell(residues, states)), labels, plots, controls)
-
-
 def main():
-    parts = {part.__name__: part for part in (schemes, mixtures, decoys)}
+    parts = {part.__name__: part for part in (schemes, mixtures)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

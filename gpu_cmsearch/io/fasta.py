@@ -1,17 +1,15 @@
 """Protein sequences: FASTA, and through their own modules PIR, alignments and bare residues."""
 
 import logging
-import re
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import partial
-from operator import itemgetter
 from pathlib import Path
 
 from gpu_cmsearch.core.errors import InputError, LimitError
 from gpu_cmsearch.core.families import Family, unpack
 from gpu_cmsearch.core.limits import MAX_PROTEINS, MAX_SEQUENCE_LENGTH, brief, one_line
-from gpu_cmsearch.io.records import NUCLEIC, Aligned, chains, headed, too_long
-from gpu_cmsearch.io.sequence_formats import BARE, FASTA, HMMER, UNREAD, sequence_format
+from gpu_cmsearch.io.records import NUCLEIC, chains, too_long
+from gpu_cmsearch.io.sequence_formats import sequence_format
+from gpu_cmsearch.io.sequence_records import records_of
 from gpu_cmsearch.io.structure_names import is_collection
 from gpu_cmsearch.io.text import Text, can_reopen, open_text, peek
 
@@ -24,7 +22,6 @@ _DNA = "it is DNA or RNA, so translate it first"
 _MARKED_NUCLEIC = "it is a nucleic acid"
 _EXAMPLES = 3
 _NO_NAMES = "101", "query"  # What ColabFold and AlphaFold 3 call the first row of every alignment.
-_A3M_ENDINGS, _ALIGNED_ENDINGS = (".a3m", ".a2m"), (".afa", ".afasta", ".aln", ".msa")
 
 
 def is_fasta(path: Path) -> bool:
@@ -45,14 +42,6 @@ def read_fasta(path: Path) -> dict[str, str]:
     return {name: residues for name, residues, _ in _sequences(path, _Seen())}
 
 
-def fasta_records(path: Path) -> Iterator[tuple[str, str]]:
-    """Yield the ids and sequences of `read_fasta`. Only the ids are kept in memory.
-
-    Gaps and stops are dropped. Empty records, DNA and exact repeats are skipped with a warning.
-    """
-    return map(itemgetter(0, 1), _sequences(path, _Seen()))
-
-
 def read_alignments(*paths: Path | str) -> dict[str, str]:
     """Like `read_fasta`, where FASTA with gaps is an alignment, whatever the file's name."""
     return {name: family for name, family, _ in described_records([*map(Path, paths)], True)}
@@ -61,7 +50,10 @@ def read_alignments(*paths: Path | str) -> dict[str, str]:
 def described_records(
     paths: Sequence[Path], aligned: bool = False
 ) -> Iterator[tuple[str, str, str]]:
-    """Like `fasta_records`, for several files, and with the rest of each header as one line."""
+    """Yield the ids and sequences of several files, and the rest of each header as one line.
+
+    Gaps and stops are dropped. Empty records, DNA and exact repeats are skipped with a warning.
+    """
     seen = _Seen()
     for path in paths:
         for name, residues, rest in _sequences(path, seen, aligned):
@@ -166,7 +158,7 @@ def _of_file(
     """Read one file. If it has an `own_id`, gaps make an alignment, which may take that id."""
     seen, aligned, again = met.hashes, bool(own_id), False
     path, notes, before = text.path, _Notes(text.path), len(seen)
-    records, is_alignment = _records(text, aligned)
+    records, is_alignment = records_of(text, aligned)
     if not is_alignment and can_reopen(path) and path.stat().st_size > MAX_PROTEINS:
         _count_ahead(path, before)
     for line, header, body, families in records:
@@ -248,67 +240,3 @@ def _renamed(text: Text, number: str) -> str:
     name = f"{file_id(text.path)}_{number}"
     logger.warning("%s: the id %s is taken, so its query is %s.", text.path, number, brief(name))
     return text.check_id(1, name)
-
-
-def _records(text: Text, aligned: bool) -> tuple[Iterable[Aligned], bool]:
-    """Return a file's records, and whether each stands for an alignment.
-
-    Args:
-        aligned: FASTA with gaps is an alignment, whatever the file's name.
-    """
-    form = sequence_format(text.head)
-    if form is None and any(line.lstrip().startswith(">") for line in text.head):
-        form = FASTA
-    if form is None:
-        raise InputError(f"{text.path} is not FASTA: no line at its start begins with '>'.")
-    if form in UNREAD:
-        raise InputError(f"{text.path} is {form}, which is not read: {UNREAD[form]}.")
-    if form == BARE:
-        from gpu_cmsearch.io import bare
-
-        return ((*record, []) for record in bare.records(text)), False
-    is_a3m, by_name = (_ends_in(text.path, ends) for ends in (_A3M_ENDINGS, _ALIGNED_ENDINGS))
-    if form == FASTA and all(map(_is_plain, text.head)) and not (is_a3m or by_name or aligned):
-        return _fasta(text), False
-    from gpu_cmsearch.io.alignments import a3m, hmms, interleaved
-
-    if form != FASTA:
-        return hmms.records(text) if form == HMMER else interleaved.records(text, form), True
-    _restore(text)
-    if is_a3m or a3m.is_a3m(text):
-        return a3m.records(text, insertions=True), True
-    if by_name or (aligned and a3m.has_gaps(text)):
-        return a3m.records(text, insertions=False), True
-    return _fasta(text), False
-
-
-def _fasta(text: Text) -> Iterator[Aligned]:
-    for line, record in headed(text)[1]:
-        header, _, body = record.partition("\n")
-        yield line, header[1:], body, []
-
-
-def _is_plain(line: str) -> bool:
-    if line.startswith(">"):
-        return not line.lower().startswith((">ss_", ">sa_", ">aa_"))
-    return not line or (line.isalpha() and (line.isupper() or line.islower()))
-
-
-def _ends_in(path: Path, endings: tuple[str, ...]) -> bool:
-    return any(suffix.lower() in endings for suffix in path.suffixes[-2:]) and (
-        path.suffix.lower() not in (".fasta", ".fa", ".faa", ".fas")
-    )
-
-
-def _restore(text: Text) -> None:
-    """Take off the quotes and empty cells that a spreadsheet has added to the lines."""
-    first = next(i for i, line in enumerate(text.head) if ">" in line)
-    lines = [line.strip() for line in text.head[first:]]
-    padded = (re.fullmatch(r'"?[A-Za-z*:.-]++"?([,;])+|"*(,)[",]*', line) for line in lines)
-    separator = next((match[1] or match[2] for match in padded if match), None)
-    if separator or any(line.startswith('"') for line in lines):
-        from gpu_cmsearch.io import resaved
-
-        separator = separator or ("\t" if any('"\t' in line for line in text.head) else ",")
-        repair = partial(resaved.from_cells, separator=separator)
-        resaved.apply(text, lambda line: repair(line.lstrip()))

@@ -15,12 +15,12 @@ from gpu_cmsearch.align.sequence import score_pairs
 from gpu_cmsearch.core.choices import LISTED_EVALUE
 from gpu_cmsearch.core.families import unpack
 from gpu_cmsearch.core.sequences import UNKNOWN, Sequences
-from gpu_cmsearch.profiles.backgrounds import evidence, fit_columns, usual_column_scores, z_of
+from gpu_cmsearch.profiles.backgrounds import fit_columns, usual_column_scores, z_of
 from gpu_cmsearch.profiles.matching import ProfileMatcher
 from gpu_cmsearch.profiles.scoring import Described, Side, Terms, paired
 from gpu_cmsearch.runtime.arrays import Array, to_device, to_host
 from gpu_cmsearch.runtime.threads import one_blas_thread
-from gpu_cmsearch.similarity.matching import Gauged, Jobs, Located, Matcher, Result
+from gpu_cmsearch.similarity.matching import Gauged, Jobs, Located, Result
 
 # Of the profiles, so many are rescored by chance. Few hits are not among them.
 _RESCORED_SHARE, _FEWEST_RESCORED = 0.02, 200
@@ -45,7 +45,7 @@ class GaugedColumns(Gauged):
     fits: Array
 
 
-class FamilyMatcher(Matcher):
+class FamilyMatcher(ProfileMatcher):
     """Searches with one block of queries. Its scores are those of columns."""
 
     unit, hopeful = 2, 0.05
@@ -105,14 +105,6 @@ class FamilyMatcher(Matcher):
     def identical(self, queries: Sequences, digests: Array) -> tuple[Array, Array, Array]:
         return self._base.identical(queries, digests)
 
-    def pvalues(self, queries: Gauged, query: Array, subject: Array, score: Array) -> Array:
-        usual, spread = self._laws(queries, query, subject)
-        return self._backend.xp.exp(-evidence((score - usual) / spread).clip(0))
-
-    def least_scores(self, queries: Gauged, query: Array, subject: Array, pvalue: float) -> Array:
-        usual, spread = self._laws(queries, query, subject)
-        return (usual + z_of(pvalue) * spread).clip(1).astype(np.int32)
-
     def confirmed(
         self, queries: Gauged, query: Array, subject: Array, score: Array, where: Located
     ) -> Array:
@@ -130,7 +122,7 @@ class FamilyMatcher(Matcher):
         whole = paired(*sides, self._terms, self._backend)
         return replace(whole, queries=queries.columns, subjects=tables, query=query, subject=table)
 
-    def _laws(self, queries: Gauged, query: Array, subject: Array) -> tuple[Array, Array]:
+    def laws(self, queries: Gauged, query: Array, subject: Array) -> tuple[Array, Array]:
         assert isinstance(queries, GaugedColumns)
         fits, theirs = queries.fits[query], self.subjects.backgrounds[subject]
         spread = self._base.laws(queries, query, subject)[1] / queries.backgrounds[query, 1]
@@ -141,7 +133,7 @@ class FamilyMatcher(Matcher):
         self, queries: Gauged, query: Array, subject: Array, score: Array, plain: Array
     ) -> Array:
         """Return the z of a column score and the consensus's score together."""
-        laws = self._laws(queries, query, subject), self._base.laws(queries, query, subject)
+        laws = self.laws(queries, query, subject), self._base.laws(queries, query, subject)
         ours, theirs = (
             (s - usual) / spread for s, (usual, spread) in zip((score, plain), laws, strict=True)
         )
