@@ -9,8 +9,8 @@ CACHE_VERSIONS = {
     "spelling": 1,  # Which residues are compared, and their letters.
     "structure_hits": 2,  # Those, the filter and the structure aligner.
     "embeddings": 1,  # The pooling of a language model's states.
-    "index": 4,  # Weights, domains, networks and the fitted ranking.
-    "structure_ranker": 2,  # The index, the structure hits, and the ranking of structures.
+    "index": 5,  # Weights, domains, networks and the fitted ranking.
+    "structure_ranker": 3,  # The index, the structure hits, and the ranking of structures.
     "profiles": 3,  # The index, the masks, the profiles, their backgrounds and their ranking.
 }
 """Raise one whenever what it names changes, so that stored copies are made again."""

@@ -95,7 +95,7 @@ def fit_ranker(
     counted = np.concatenate([trial.counted for trial in trials])
     found = _stacked([trial.found for trial in trials])
     columns, scores = found.columns, found.scores
-    chance = chance_unrelated(sources, networks, proteins, columns, backend)
+    chance = chance_unrelated(sources, networks, proteins, columns, backend, bool(structures))
     by_label = different_folds(sources, proteins, networks.targets[columns])
     labelled = (columns >= 0) & ~np.isnan(by_label)
     false = np.where(labelled, by_label, chance)

@@ -19,6 +19,10 @@ _DIFFUSION = SolverSettings.checked("exact", 0.0, 0.9, 1e-5, "float32")
 _EVEN_BY_TM_SCORES, _EVEN_BY_OTHERS = 1.6e-3, 5e-2
 # A search of fewer structures than `scop40` has gives the same pair a smaller E-value.
 _FITTED_SIZE, _SIZE_POWER = 11_000, 0.25
+# Our own comparer lists more pairs of two folds than a table does. And a structure's best hits are
+# those that the network flatters. Both were set on a third of the superfamilies of `cath10k`.
+_OF_OWN_HITS, _OF_STRUCTURE_QUERIES = 2.0, 2.5
+_GROWTH = 1000, 10_000  # The structures from which those begin to apply, and apply in full.
 _SLOPE = 1.4
 _LEAST_CHANCE = 0.005  # Classifications part some of the closest pairs: 0.1% in SCOP, 1% in CATH.
 
@@ -32,7 +36,12 @@ def different_folds(sources: Sources, proteins: NDArray, subjects: NDArray) -> N
 
 
 def chance_unrelated(
-    sources: Sources, networks: Networks, proteins: NDArray, columns: NDArray, backend: Backend
+    sources: Sources,
+    networks: Networks,
+    proteins: NDArray,
+    columns: NDArray,
+    backend: Backend,
+    by_shape: bool = False,
 ) -> NDArray[np.float32]:
     """Return the chance that `proteins[i]` and structure `columns[i, j]` are of different folds.
 
@@ -40,11 +49,17 @@ def chance_unrelated(
     structure network, times the roots of both degrees. That is in proportion to their own edge's
     weight if they are alone, and to the mean weight between their neighbourhoods if they have any.
     So, unlike the spread itself, it does not thin out as a database grows. A column of -1 gets 0.
+
+    Args:
+        by_shape: The queries were searched for by their structures.
     """
     kinds = {table.kind for table in sources.structure_pairs}
     even = _EVEN_BY_TM_SCORES if kinds <= {Kind.TMSCORE} else _EVEN_BY_OTHERS
     if kinds & {Kind.EVALUE, Kind.PVALUE}:
         even *= max(_FITTED_SIZE / networks.weighting.structures, 1) ** _SIZE_POWER
+    ours = any(table.tmscores is not None for table in sources.structure_pairs)
+    grown = np.interp(np.log(max(networks.weighting.structures, 1)), np.log(_GROWTH), (0, 1))
+    even *= float((_OF_OWN_HITS**ours * _OF_STRUCTURE_QUERIES**by_shape) ** grown)
     used, size = columns >= 0, networks.gamma.shape[0]
     starts = np.append(0, np.cumsum(used.sum(axis=1))).astype(np.int32)
     asked = csr_array(
