@@ -103,6 +103,23 @@ def test_the_domains_of_a_long_alignment_are_found_apart(db, tmp_path, cli):
     assert "t11" in cli("search", db.path, tmp_path / "q.a3m", "--format", "blast").stdout
 
 
+def test_targets_that_are_cut_or_have_copies(tmp_path, backend):
+    rng, (one, other) = np.random.default_rng(7), (TARGETS[name] for name in ("t20", "t21"))
+    sequences = TARGETS | {"fused": remote(rng, one + other, 0.2)[0], "copy": one[1:]}
+    for n, text in enumerate([*remote(rng, one, 0.3)[:3], *remote(rng, other, 0.3)[:3]]):
+        sequences[f"half{n}"] = text
+    own = evalues([("t20", "copy", 1e-50), *((name, name, 1e-50) for name in sequences)])
+    with build(tmp_path / "db.h5", sequences=sequences, structure_hits=own, backend="numpy") as db:
+        assert db.index.networks.domains.cut[db.ids.index("fused")]
+        queries = read(tmp_path / "in", {"q": remote(rng, random_sequence(rng, 50) + other + one)})
+        found = db.search(queries, max_evalue=0.01, backend=backend).to_pylist()
+    starts = sorted(
+        (row["query_start"], row["target_start"]) for row in found if row["target"] == "fused"
+    )
+    np.testing.assert_allclose(starts, [(50, len(one)), (50 + len(other), 0)], atol=20)
+    assert [row["copies"] for row in found if row["target"] in ("t20", "copy")] == [2]
+
+
 def test_a_database_with_no_profiles_says_that_it_takes_first_rows(tmp_path, families, caplog):
     with build(tmp_path / "db.h5", profiles=False) as plain:
         assert plain.search({"q": families["qt00"]}) == plain.search({"q": str(families["qt00"])})
