@@ -100,6 +100,10 @@ def test_memory_does_not_grow_with_the_queries(db, tmp_path, monkeypatch):
     monkeypatch.setattr("gpu_cmsearch.io.spool._RECORDS", 50)
     monkeypatch.setattr("gpu_cmsearch.io.text.BLOCK_BYTES", 4096)
     monkeypatch.setattr("gpu_cmsearch.runtime.backends.thread_map", map)  # A steady peak.
+    # Two blocks under way double it only if their own peaks happen to meet.
+    monkeypatch.setattr(
+        "gpu_cmsearch.database.running.behind", lambda work, items, _: map(work, items)
+    )
     texts, peaks = list(QUERIES.values()), []
     for count in (300, 300, 2400):
         records = {f"q{n}": texts[n % len(texts)] for n in range(count)}
