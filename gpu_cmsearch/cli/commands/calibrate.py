@@ -148,11 +148,13 @@ def command(
     from gpu_cmsearch.calibration.fit import calibrate
     from gpu_cmsearch.io.calibration import evalue_lines, read_calibration, write_calibration
     from gpu_cmsearch.io.fasta import read_alignments
+    from gpu_cmsearch.io.foldseek import with_parts
     from gpu_cmsearch.io.score_matrix import holds_alignments, open_scores, read_lengths
     from gpu_cmsearch.report.backgrounds import FILE_STEMS, figures
 
     shapes = structures or [], structure_letters or []
-    inputs = [scores, using, labels, relations, lengths, against, *decoys, *shapes[0], *shapes[1]]
+    inputs = [scores, using, labels, relations, lengths, against, *decoys]
+    inputs += with_parts([*shapes[0], *shapes[1]])
     check_outputs([output, json], plots, FILE_STEMS, inputs)
     stored = read_calibration(using) if using else None
     related = _read_relations(labels, relations, unlisted)
