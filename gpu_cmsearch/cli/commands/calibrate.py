@@ -240,13 +240,10 @@ def _read_relations(
     labels: Path | None, relations: Path | None, unlisted: Unlisted
 ) -> "Relations | None":
     from gpu_cmsearch.calibration.relations import LabelRelations
-    from gpu_cmsearch.core.labels import Relation
+    from gpu_cmsearch.database.inputs import load_relations
     from gpu_cmsearch.io.labels import read_labels
-    from gpu_cmsearch.io.relations import read_relations
 
-    if labels:
-        return LabelRelations(read_labels(labels))
-    return read_relations(relations, Relation[unlisted.name]) if relations else None
+    return LabelRelations(read_labels(labels)) if labels else load_relations(relations, unlisted)
 
 
 def _print(assessment: "Assessment") -> None:
